@@ -1,0 +1,1 @@
+"""The bridge: Gateway connections, the event log, conversations and approvals."""

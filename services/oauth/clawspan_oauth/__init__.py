@@ -1,0 +1,1 @@
+"""The oauth service: every secret at rest."""

@@ -1,0 +1,1 @@
+"""The registry: server definitions, their checks and projections, and the hub."""
