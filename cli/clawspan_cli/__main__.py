@@ -1,0 +1,3 @@
+from clawspan_cli.main import main
+
+main()

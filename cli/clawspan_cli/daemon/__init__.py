@@ -1,0 +1,1 @@
+"""The per-user daemon that hosts the services on one machine."""

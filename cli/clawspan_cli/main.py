@@ -1,0 +1,35 @@
+"""The entry point. It imports only the command that was asked for, since imports are its cost."""
+
+import os
+import sys
+from importlib import import_module
+
+from clawspan_cli import invocation
+from clawspan_common import VERSION
+from clawspan_common.errors import ClawspanError
+
+#: Commands that an MCP client starts. Each has a `main(arguments)` and does without Typer.
+STDIO_COMMANDS = ("serve", "hub")
+
+
+def main() -> None:
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+    try:
+        arguments = invocation.take_global_options(sys.argv[1:])
+        if arguments[:1] in (["--version"], ["-V"]):
+            print(f"clawspan {VERSION}")
+        elif arguments and arguments[0] in STDIO_COMMANDS:
+            import_module(f"clawspan_cli.stdio.{arguments[0]}").main(arguments[1:])
+        else:
+            from clawspan_cli.dispatch import dispatch
+
+            sys.exit(dispatch(arguments))
+        sys.stdout.flush()
+    except ClawspanError as error:
+        invocation.report(error)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:  # As after `| head`.
+        os._exit(1)

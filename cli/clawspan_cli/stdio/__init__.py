@@ -1,0 +1,1 @@
+"""The commands that an MCP client starts, and the pump that they share."""

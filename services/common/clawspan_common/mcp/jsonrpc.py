@@ -1,0 +1,77 @@
+"""JSON-RPC frames. Payloads stay raw bytes until somebody needs what is in them."""
+
+from typing import Any, Literal, TypeVar
+
+import msgspec
+from msgspec import UNSET, Raw, UnsetType
+
+Json = dict[str, Any]
+RequestId = int | str
+Shape = TypeVar("Shape")
+
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+UNSUPPORTED_PROTOCOL_VERSION = -32022
+
+encode = msgspec.json.Encoder().encode
+
+
+class RpcError(Exception):
+    def __init__(self, code: int, message: str, data: object = None) -> None:
+        super().__init__(message)
+        self.code, self.message, self.data = code, message, data
+
+
+class Failure(msgspec.Struct, omit_defaults=True):
+    code: int
+    message: str
+    data: Any = None
+
+
+class Message(msgspec.Struct):
+    """A request has `method` and `id`, a notification only `method`, a response no `method`."""
+
+    jsonrpc: Literal["2.0"]
+    id: RequestId | UnsetType | None = UNSET
+    method: str = ""
+    params: Raw = Raw()
+    result: Raw = Raw()
+    error: Failure | None = None
+
+    def params_as(self, shape: type[Shape]) -> Shape:
+        try:
+            return msgspec.json.decode(self.params or b"{}", type=shape)
+        except (ValueError, RecursionError) as error:
+            raise RpcError(INVALID_PARAMS, f"Invalid params for {self.method}: {error}") from None
+
+
+_decode = msgspec.json.Decoder(Message).decode
+
+
+def parse(frame: bytes) -> Message:
+    try:
+        return _decode(frame)
+    except msgspec.ValidationError as error:
+        raise RpcError(INVALID_REQUEST, f"Not a JSON-RPC 2.0 message: {error}") from None
+    except (ValueError, RecursionError) as error:
+        raise RpcError(PARSE_ERROR, f"Not valid JSON: {error}") from None
+
+
+def request(request_id: RequestId, method: str, params: object) -> bytes:
+    return encode({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params})
+
+
+def notification(method: str, params: object) -> bytes:
+    return encode({"jsonrpc": "2.0", "method": method, "params": params})
+
+
+def success(request_id: RequestId, result: object) -> bytes:
+    return encode({"jsonrpc": "2.0", "id": request_id, "result": result})
+
+
+def failure(request_id: RequestId | None, error: RpcError) -> bytes:
+    body = Failure(error.code, error.message, error.data)
+    return encode({"jsonrpc": "2.0", "id": request_id, "error": body})

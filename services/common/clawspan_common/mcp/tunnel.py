@@ -1,0 +1,94 @@
+"""`SessionService`: runs an MCP session at the far end of a stream of frames."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from typing import Any, NamedTuple
+
+from google.protobuf.message import Message
+
+from clawspan.v1.session_pb2 import AttachRequest, AttachResponse
+from clawspan_common.errors import ClawspanError, InvalidArgument, Unavailable
+from clawspan_common.mcp.outlet import Outlet
+from clawspan_common.mcp.session import Link, Session
+from clawspan_common.rpc.access import Caller, Scope, requires
+
+log = logging.getLogger(__name__)
+
+#: How long requests may still be answered after the client has closed its side.
+FINISH_GRACE = 5.0
+
+
+class SessionKind(NamedTuple):
+    #: The message in `Open.options` that asks for this kind.
+    options: type[Message]
+    #: Given those options, checks the caller's scope and makes the session.
+    open: Callable[[Any, Link], Awaitable[Session]]
+
+
+class Tunnel:
+    def __init__(self) -> None:
+        self._kinds: dict[str, SessionKind] = {}
+        self.sessions: set[Session] = set()
+
+    def offer(self, kinds: Iterable[SessionKind]) -> None:
+        self._kinds |= {kind.options.DESCRIPTOR.full_name: kind for kind in kinds}
+
+    async def open(self, link: Link) -> Session:
+        packed = link.opening.options
+        if not link.opening.session_id:
+            raise InvalidArgument("The first message must hold `open`, with a `session_id`.")
+        if not (kind := self._kinds.get(packed.TypeName())):
+            raise InvalidArgument(
+                f"This service offers no {packed.TypeName()}. Check that CLAWSPAN_BRIDGE and "
+                "CLAWSPAN_REGISTRY each name the right service."
+            )
+        return await kind.open(kind.options.FromString(packed.value), link)
+
+    async def drain(self, grace: float) -> None:
+        """Let requests in flight finish, then send every client on to another replica."""
+        await asyncio.gather(*(self._send_on(session, grace) for session in self.sessions))
+
+    async def _send_on(self, session: Session, grace: float) -> None:
+        await session.finish(grace)
+        session.outlet.end(Unavailable("The service is stopping.", reason="DRAINING"))
+
+    @requires(Scope.READ, Scope.CALL)
+    async def Attach(
+        self, requests: AsyncIterator[AttachRequest], caller: Caller
+    ) -> AsyncIterator[AttachResponse]:
+        requests = aiter(requests)
+        first = await anext(requests, AttachRequest())
+        outlet = Outlet(verbose=first.open.verbose)
+        session = await self.open(Link(first.open, caller, outlet))
+        self.sessions.add(session)
+        session.checkpoint()  # So that there is a first response, which says that we are open.
+        reader = asyncio.create_task(_read(session, first, requests))
+        try:
+            while batch := await outlet.take():
+                yield batch
+        finally:
+            reader.cancel()
+            self.sessions.discard(session)
+            await asyncio.shield(session.close())
+
+
+async def _read(
+    session: Session, request: AttachRequest | None, requests: AsyncIterator[AttachRequest]
+) -> None:
+    try:
+        while request is not None:
+            if request.delivered:
+                session.delivered(request.delivered)
+            for frame in request.frames:
+                if session.outlet.full:
+                    await session.outlet.room()
+                await session.receive(frame.data, frame.number, repeated=frame.repeated)
+            request = await anext(requests, None)
+        await session.finish(FINISH_GRACE)
+        session.outlet.end()
+    except ClawspanError as error:
+        session.outlet.end(error)
+    except Exception:
+        log.exception("session %s failed", session.id)
+        session.outlet.end(ClawspanError("The session failed. `clawspan logs` has the details."))

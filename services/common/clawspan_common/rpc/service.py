@@ -1,0 +1,63 @@
+"""What a service is given, and what it gives back to the process that hosts it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from google.protobuf.descriptor import ServiceDescriptor
+
+    from clawspan_common.mcp.tunnel import SessionKind
+    from clawspan_common.rpc.peers import Peers
+    from clawspan_common.store.interface import Store
+
+
+@dataclass(frozen=True)
+class Context:
+    store: Store
+    peers: Peers
+
+
+class Service:
+    """The base of each package's `service.py`.
+
+    Making one must be quick and touch nothing, since one-shot commands make one too.
+    """
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+
+    def servicer(self, contract: ModuleType) -> object:
+        """The servicer for one of `contracts()`.
+
+        Its methods are named after the RPCs, take `(request, caller)`, carry `@requires` and raise
+        `ClawspanError`. One that streams is an async generator.
+        """
+        raise NotImplementedError
+
+    def contracts(self) -> list[ModuleType]:
+        """The `*_pb2` modules that this service serves."""
+        raise NotImplementedError
+
+    def session_kinds(self) -> list[SessionKind]:
+        """The MCP servers that it offers through `SessionService`."""
+        return []
+
+    async def run(self) -> None:
+        """Background work, until cancelled. Only a long-lived process calls this."""
+
+    def busy(self) -> bool:
+        """Whether the local daemon must stay up although no client is attached."""
+        return False
+
+    async def close(self) -> None:
+        """Release whatever the servicers opened."""
+
+
+def described(contract: ModuleType) -> ServiceDescriptor:
+    """The one gRPC service in a `*_pb2` module."""
+    services: list[ServiceDescriptor] = list(contract.DESCRIPTOR.services_by_name.values())
+    (service,) = services
+    return service
