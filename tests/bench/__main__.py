@@ -1,4 +1,4 @@
-"""`python -m tests.bench [PART...]`: each `bench_PART.py` here has a `measure()` that yields rows."""
+"""`python -m tests.bench [PART...]`: each `bench_PART.py` has a `measure()` that yields rows."""
 
 import os
 import pkgutil
