@@ -45,6 +45,13 @@ class Service:
         """The MCP servers that it offers through `SessionService`."""
         return []
 
+    async def listen(self, address: str) -> str:
+        """For the service that speaks HTTP: start serving on `HOST:PORT`, and return the URL."""
+        raise NotImplementedError
+
+    async def drain(self, grace: float) -> None:
+        """The process is stopping: take no new work, and finish the rest in `grace` seconds."""
+
     async def run(self) -> None:
         """Background work, until cancelled. Only a long-lived process calls this."""
 
