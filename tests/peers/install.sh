@@ -11,3 +11,12 @@ if ! cmp -s "$here/package.json" installed.json; then
   PATH="$PWD/node/bin:$PATH" npm install --no-audit --no-fund --no-package-lock --loglevel=error
   cp package.json installed.json
 fi
+# Each Python peer has a venv of its own, since they need different releases of the MCP SDK.
+while read -r requirement; do
+  name=${requirement%%==*}
+  [ "$(cat "python/$name/installed" 2>/dev/null)" != "$requirement" ] || continue
+  python3 -m venv "python/$name"
+  "python/$name/bin/pip" install -q --disable-pip-version-check "$requirement"
+  ln -sf "$PWD/python/$name/bin/$name" tools/bin/
+  echo "$requirement" >"python/$name/installed"
+done <"$here/requirements.txt"

@@ -1,0 +1,1 @@
+"""The hub: every saved server behind one MCP endpoint."""
