@@ -41,6 +41,11 @@ class SessionServiceStub:
                 request_serializer=clawspan_dot_v1_dot_session__pb2.AttachRequest.SerializeToString,
                 response_deserializer=clawspan_dot_v1_dot_session__pb2.AttachResponse.FromString,
                 _registered_method=True)
+        self.Join = channel.stream_stream(
+                '/clawspan.v1.SessionService/Join',
+                request_serializer=clawspan_dot_v1_dot_session__pb2.JoinRequest.SerializeToString,
+                response_deserializer=clawspan_dot_v1_dot_session__pb2.JoinResponse.FromString,
+                _registered_method=True)
 
 
 class SessionServiceServicer:
@@ -57,6 +62,16 @@ class SessionServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Join(self, request_iterator, context):
+        """Takes part in a session that this replica holds between streams, as HTTP needs. Many streams
+        can join one session. It ends on request, with its replica, or after 30 idle minutes.
+        NOT_FOUND with the reason OTHER_REPLICA means that another replica may hold it.
+        Scope: that of the kind of session.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_SessionServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -64,6 +79,11 @@ def add_SessionServiceServicer_to_server(servicer, server):
                     servicer.Attach,
                     request_deserializer=clawspan_dot_v1_dot_session__pb2.AttachRequest.FromString,
                     response_serializer=clawspan_dot_v1_dot_session__pb2.AttachResponse.SerializeToString,
+            ),
+            'Join': grpc.stream_stream_rpc_method_handler(
+                    servicer.Join,
+                    request_deserializer=clawspan_dot_v1_dot_session__pb2.JoinRequest.FromString,
+                    response_serializer=clawspan_dot_v1_dot_session__pb2.JoinResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -95,6 +115,33 @@ class SessionService:
             '/clawspan.v1.SessionService/Attach',
             clawspan_dot_v1_dot_session__pb2.AttachRequest.SerializeToString,
             clawspan_dot_v1_dot_session__pb2.AttachResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Join(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/clawspan.v1.SessionService/Join',
+            clawspan_dot_v1_dot_session__pb2.JoinRequest.SerializeToString,
+            clawspan_dot_v1_dot_session__pb2.JoinResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -40,6 +40,12 @@ class SessionServiceStub:
     `session_id`, the last `state` and `cursor`, and every frame that is not settled yet.
     Scope: that of the kind of session.
     """
+    Join: _grpc.StreamStreamMultiCallable[_session_pb2.JoinRequest, _session_pb2.JoinResponse]
+    """Takes part in a session that this replica holds between streams, as HTTP needs. Many streams
+    can join one session. It ends on request, with its replica, or after 30 idle minutes.
+    NOT_FOUND with the reason OTHER_REPLICA means that another replica may hold it.
+    Scope: that of the kind of session.
+    """
 
 @_typing.type_check_only
 class SessionServiceAsyncStub(SessionServiceStub):
@@ -51,6 +57,12 @@ class SessionServiceAsyncStub(SessionServiceStub):
     Attach: _aio.StreamStreamMultiCallable[_session_pb2.AttachRequest, _session_pb2.AttachResponse]  # type: ignore[assignment]
     """Runs a session until the client half-closes. After UNAVAILABLE, attach again with the same
     `session_id`, the last `state` and `cursor`, and every frame that is not settled yet.
+    Scope: that of the kind of session.
+    """
+    Join: _aio.StreamStreamMultiCallable[_session_pb2.JoinRequest, _session_pb2.JoinResponse]  # type: ignore[assignment]
+    """Takes part in a session that this replica holds between streams, as HTTP needs. Many streams
+    can join one session. It ends on request, with its replica, or after 30 idle minutes.
+    NOT_FOUND with the reason OTHER_REPLICA means that another replica may hold it.
     Scope: that of the kind of session.
     """
 
@@ -67,6 +79,18 @@ class SessionServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_abc.Iterator[_session_pb2.AttachResponse], _abc.AsyncIterator[_session_pb2.AttachResponse]]:
         """Runs a session until the client half-closes. After UNAVAILABLE, attach again with the same
         `session_id`, the last `state` and `cursor`, and every frame that is not settled yet.
+        Scope: that of the kind of session.
+        """
+
+    @_abc_1.abstractmethod
+    def Join(
+        self,
+        request_iterator: _MaybeAsyncIterator[_session_pb2.JoinRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_session_pb2.JoinResponse], _abc.AsyncIterator[_session_pb2.JoinResponse]]:
+        """Takes part in a session that this replica holds between streams, as HTTP needs. Many streams
+        can join one session. It ends on request, with its replica, or after 30 idle minutes.
+        NOT_FOUND with the reason OTHER_REPLICA means that another replica may hold it.
         Scope: that of the kind of session.
         """
 

@@ -3,12 +3,14 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import aclosing
 from typing import Any, NamedTuple
 
 from google.protobuf.message import Message
 
-from clawspan.v1.session_pb2 import AttachRequest, AttachResponse
+from clawspan.v1.session_pb2 import AttachRequest, AttachResponse, JoinRequest, JoinResponse
 from clawspan_common.errors import ClawspanError, InvalidArgument, Unavailable
+from clawspan_common.mcp.held import HeldSessions
 from clawspan_common.mcp.outlet import Outlet
 from clawspan_common.mcp.session import Link, Session
 from clawspan_common.rpc.access import Caller, Scope, requires
@@ -30,6 +32,7 @@ class Tunnel:
     def __init__(self) -> None:
         self._kinds: dict[str, SessionKind] = {}
         self.sessions: set[Session] = set()
+        self._held = HeldSessions(self.open, self.sessions)
 
     def offer(self, kinds: Iterable[SessionKind]) -> None:
         self._kinds |= {kind.options.DESCRIPTOR.full_name: kind for kind in kinds}
@@ -48,6 +51,7 @@ class Tunnel:
     async def drain(self, grace: float) -> None:
         """Let requests in flight finish, then send every client on to another replica."""
         await asyncio.gather(*(self._send_on(session, grace) for session in self.sessions))
+        await self._held.closed()
 
     async def _send_on(self, session: Session, grace: float) -> None:
         await session.finish(grace)
@@ -71,6 +75,14 @@ class Tunnel:
             reader.cancel()
             self.sessions.discard(session)
             await asyncio.shield(session.close())
+
+    @requires(Scope.READ, Scope.CALL)
+    async def Join(
+        self, requests: AsyncIterator[JoinRequest], caller: Caller
+    ) -> AsyncIterator[JoinResponse]:
+        async with aclosing(await self._held.join(aiter(requests), caller)) as responses:
+            async for response in responses:
+                yield response
 
 
 async def _read(
