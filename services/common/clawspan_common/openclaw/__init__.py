@@ -1,0 +1,1 @@
+"""Reads OpenClaw's config file as OpenClaw does."""

@@ -1,0 +1,137 @@
+"""Finds secrets in URLs, arguments and free text, and puts a mask in their place.
+
+A reference such as `${TOKEN}` is no secret, and stays.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from urllib.parse import unquote
+
+MASK = "***"
+#: A shorter value would be found all over an ordinary text.
+MIN_KNOWN_LENGTH = 4
+
+_SECRET_NAME = re.compile(
+    r"(?:^|_)(?:token|secret|password|passwd|pass|pwd|passphrase|pin|pat|bearer|cookie|webhook"
+    r"|webhook_url|auth|authorization|creds?|credentials?|jwt|signature|key|access_key_id"
+    r"|provider_env|secret_key_base)$|(?:apikey|token|secret|password)$|^secret:"
+)
+#: These end like the name of a secret, and are none.
+_HARMLESS_NAME = re.compile(
+    r"(?:^|_)(?:(?:public|sort|partition|primary|cache|project|idempotency)_key"
+    r"|(?:no|use|skip|enable|disable|require)_auth)$|^(?:old)?pwd$"
+)
+_SECRET_IN_URLS = frozenset(("session", "code", "sig"))
+_REFERENCE = r"\$\{(?:[A-Z_][A-Z0-9_]*|secret:[^\s{}]+)\}"
+_SCHEME = r"(?i:bearer|basic|token)\s+"
+_ONLY_REFERENCES = re.compile(rf"(?:{_SCHEME})?(?:(?:{_REFERENCE}[:\s]?)+|\$[A-Z_][A-Z0-9_]*)")
+_URL = re.compile(r"(?<![\w+.-])[A-Za-z][\w+.-]{0,30}://[^\s\"'<>]+")
+_USERINFO = re.compile(r"(?<=://)([^/?#]*)@")
+_USER = re.compile(rf"((?:{_REFERENCE}|[^:])*)(?::(.*))?", re.DOTALL)
+_PARAMETER = re.compile(r"(?<=[?&#;])([^=&#?;]+)=([^&#]*)")
+_PAIR = re.compile(
+    r"(?<![\w.-])(?<!\$\{)([\w.-]{1,80})([\"']?[ \t]*[=:](?!//)[ \t]*)"
+    rf"(?=(\"[^\"]*\"|'[^']*'|(?:{_SCHEME})?[^\s\"'&;,]+))"
+)
+_BEARER = re.compile(r"(?i)\b(bearer[ \t]+)([\w.~+/=-]{8,})")
+#: Well-known kinds of token, by their shape.
+_TOKEN = re.compile(
+    r"(?<![A-Za-z0-9])(?:(?:sk|[sr]k_live|[sr]k_test|gh[pousr]|github_pat|glpat|xox[a-z]|xapp|npm"
+    r"|hf|ntn|pplx|tvly|lin_api)[-_](?=[\w-]{0,200}[0-9A-Z])[\w-]{16,}|A[KS]IA[A-Z0-9]{16}"
+    r"|AIza[\w-]{30,}|eyJ[\w-]{8,2000}\.[\w-]{8,}\.[\w-]*)"
+    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*-----)?"
+)
+#: A part of a path that is too long and too random to be a word, as in a webhook's address.
+_PATH_TOKEN = re.compile(r"(?<=/)(?=[\w-]*[a-z])(?=[\w-]*[A-Z])(?=[\w-]*\d)[\w=-]{24,}(?=[/?#]|$)")
+_CLUE = re.compile(r"[=:\s]|[\w-]{19}")
+
+
+@lru_cache(maxsize=4096)
+def is_secret_name(name: str) -> bool:
+    """Whether a variable, header, flag or parameter of this name holds a secret."""
+    words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]", "_", name.strip()).lower()
+    return bool(_SECRET_NAME.search(words)) and not _HARMLESS_NAME.search(words)
+
+
+def redact_value(name: str, value: str) -> str:
+    """The value of a variable or a header."""
+    return _masked(value) if is_secret_name(name) else redact_text(value)
+
+
+def redact_url(url: str) -> str:
+    """Masks the user, the password, and secrets in the path, the query and the fragment."""
+    return _redact_url(url, keep_user=False)
+
+
+def redact_args(args: Sequence[str]) -> list[str]:
+    result = []
+    for before, arg in zip(("", *args), args, strict=False):
+        flag, equals, value = arg.partition("=")
+        if _takes_secret(before, arg) and not arg.startswith("--"):
+            result.append(_masked(arg))
+        elif equals and flag.startswith("-") and is_secret_name(flag):
+            result.append(f"{flag}={_masked(value)}")
+        else:
+            result.append(redact_text(arg))
+    return result
+
+
+def redact_text(text: str, known: Iterable[str] = ()) -> str:
+    """Masks the `known` secrets, and whatever else looks like one."""
+    for secret in sorted(known, key=len, reverse=True):
+        if len(secret) >= MIN_KNOWN_LENGTH:
+            text = text.replace(secret, MASK)
+    if not _CLUE.search(text):
+        return text
+    text = _URL.sub(lambda match: _redact_url(match[0], keep_user=True), text)
+    text = _BEARER.sub(rf"\1{MASK}", _redact_pairs(text))
+    return _TOKEN.sub(MASK, text)
+
+
+def _masked(value: str) -> str:
+    if not value.strip() or _ONLY_REFERENCES.fullmatch(value.strip()):
+        return value
+    scheme = re.match(_SCHEME, value)
+    return (scheme[0] if scheme else "") + MASK
+
+
+def _takes_secret(flag: str, value: str) -> bool:
+    if flag == "-p":  # As often a port, a package or a path as a password.
+        return not re.fullmatch(r"[\d.:]+|[-@./~].*", value)
+    return flag.startswith("-") and "=" not in flag and is_secret_name(flag)
+
+
+def _redact_pairs(text: str) -> str:
+    """`NAME=value` and `Name: value`. A harmless pair's value may itself hold a pair."""
+    parts, done = [], 0
+    for match in _PAIR.finditer(text):
+        if match.start() >= done and is_secret_name(match[1]):
+            value = match[3]
+            quote = value[0] if value[0] in "\"'" else ""
+            parts += [text[done : match.end()], quote, _masked(value.strip(quote)), quote]
+            done = match.end(3)
+    return "".join(parts) + text[done:]
+
+
+def _redact_url(url: str, *, keep_user: bool) -> str:
+    def userinfo(match: re.Match[str]) -> str:
+        parts = _USER.fullmatch(match[1])
+        assert parts
+        user, password = parts.groups()
+        if password is None:
+            return f"{_masked(user)}@"
+        return f"{user if keep_user else _masked(user)}:{_masked(password)}@"
+
+    def parameter(match: re.Match[str]) -> str:
+        name, value = unquote(match[1]), unquote(match[2])
+        if is_secret_name(name) or name.lower() in _SECRET_IN_URLS:
+            return f"{match[1]}={_masked(match[2])}"
+        nested = re.search(r"@|[?&#;]", value) and (
+            "@" in value.partition("://")[2]
+            or any(map(is_secret_name, re.findall(r"(\w+)=", value)))
+        )
+        return f"{match[1]}={MASK}" if nested else match[0]
+
+    url = _PARAMETER.sub(parameter, _USERINFO.sub(userinfo, url, count=1))
+    return _TOKEN.sub(MASK, _PATH_TOKEN.sub(MASK, url))
