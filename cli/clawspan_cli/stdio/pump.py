@@ -17,8 +17,8 @@ from google.protobuf.message import Message
 from clawspan.v1.session_pb2 import AttachRequest, AttachResponse, Frame, Open
 from clawspan_cli.daemon import control
 from clawspan_cli.invocation import warn
-from clawspan_cli.stdio.lines import LineSplitter
 from clawspan_common.errors import ClawspanError, Unavailable
+from clawspan_common.mcp.lines import LineSplitter
 from clawspan_common.rpc.channel import bearer, blocking_channel
 from clawspan_common.rpc.endpoints import MAX_FRAME_BYTES, Endpoint, configured_endpoint
 

@@ -1,5 +1,6 @@
 """JSON-RPC frames. Payloads stay raw bytes until somebody needs what is in them."""
 
+import re
 from typing import Any, Literal, TypeVar
 
 import msgspec
@@ -48,12 +49,25 @@ class Message(msgspec.Struct):
             raise RpcError(INVALID_PARAMS, f"Invalid params for {self.method}: {error}") from None
 
 
+class Cancelled(msgspec.Struct, rename="camel"):
+    request_id: RequestId
+
+
 _decode = msgspec.json.Decoder(Message).decode
+#: An escape that is fine, or else (in the group) half of a surrogate pair.
+_ESCAPE = re.compile(rb"(?i)\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)")
 
 
 def parse(frame: bytes) -> Message:
+    """What it returns holds no line break, so any part of it can go into a one-line frame."""
+    if b"\n" in frame or b"\r" in frame:
+        frame = frame.replace(b"\n", b"\t").replace(b"\r", b"\t")  # As wrong inside a string.
     try:
-        return _decode(frame)
+        try:
+            return _decode(frame)
+        except msgspec.DecodeError:
+            # JavaScript cuts strings in the middle of an emoji, and its peers take that.
+            return _decode(_ESCAPE.sub(lambda m: rb"\ufffd" if m[1] else m[0], frame))
     except msgspec.ValidationError as error:
         raise RpcError(INVALID_REQUEST, f"Not a JSON-RPC 2.0 message: {error}") from None
     except (ValueError, RecursionError) as error:

@@ -50,6 +50,8 @@ class State(msgspec.Struct, omit_defaults=True):
 
     revision: str = ""
     client_capabilities: Json = {}
+    #: What the client calls itself.
+    client_name: str = ""
     initialized: bool = False
     subscribed: set[str] = set()
     #: For the subclass.
@@ -59,14 +61,11 @@ class State(msgspec.Struct, omit_defaults=True):
 class _Initialize(msgspec.Struct, rename="camel"):
     protocol_version: str
     capabilities: Json = {}
+    client_info: Any = None
 
 
 class _Uri(msgspec.Struct):
     uri: str
-
-
-class _Cancelled(msgspec.Struct, rename="camel"):
-    request_id: RequestId
 
 
 class _Filter(msgspec.Struct, rename="camel", omit_defaults=True):
@@ -196,7 +195,7 @@ class Session:
     async def _take_notification(self, message: Message) -> None:
         try:
             if message.method == "notifications/cancelled":
-                if task := self._running.get(message.params_as(_Cancelled).request_id):
+                if task := self._running.get(message.params_as(jsonrpc.Cancelled).request_id):
                     task.cancel()
                 return
             if message.method == "notifications/initialized":
@@ -233,6 +232,7 @@ class Session:
             known = asked.protocol_version in HANDSHAKE_REVISIONS
             self.state.revision = asked.protocol_version if known else HANDSHAKE_REVISIONS[-1]
             self.state.client_capabilities = asked.capabilities
+            self.state.client_name = _name_in(asked.client_info)
             self.checkpoint()
         elif self.state.revision not in HANDSHAKE_REVISIONS and message.method != "ping":
             self._admit_stateless(message)
@@ -259,6 +259,7 @@ class Session:
             )
         if (revision, able) != (self.state.revision, self.state.client_capabilities):
             self.state.revision, self.state.client_capabilities = revision, able or {}
+            self.state.client_name = _name_in(meta.get(revisions.CLIENT_INFO_KEY))
             self.checkpoint()
 
     async def _reply(self, request: Request) -> None:
@@ -273,7 +274,7 @@ class Session:
                     f"The result is over {MAX_FRAME_BYTES >> 20} MiB. Ask for less."
                 )
         except Exception as error:
-            frame = jsonrpc.failure(request.id, _as_rpc_error(error, method))
+            frame = jsonrpc.failure(request.id, as_rpc_error(error, method))
         self.outlet.send(frame, request.id)
         self.outlet.settle(request.number)
 
@@ -327,7 +328,11 @@ class Session:
             await self.subscriptions_changed()
 
 
-def _as_rpc_error(error: Exception, method: str) -> RpcError:
+def _name_in(client_info: object) -> str:
+    return str(client_info.get("name", ""))[:64] if isinstance(client_info, dict) else ""
+
+
+def as_rpc_error(error: Exception, method: str) -> RpcError:
     if isinstance(error, RpcError):
         return error
     if isinstance(error, ClawspanError):
