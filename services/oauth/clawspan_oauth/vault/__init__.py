@@ -1,0 +1,1 @@
+"""Encryption at rest, for everything secret that the service keeps."""
