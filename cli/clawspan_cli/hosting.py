@@ -5,52 +5,91 @@ import gc
 import logging
 import signal
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack
 from types import ModuleType
 
 from clawspan.v1 import session_pb2
 from clawspan_cli.compose import composed
 from clawspan_common.rpc.server import Server
-from clawspan_common.rpc.service import Service
+from clawspan_common.rpc.service import Context, Service
 
 log = logging.getLogger(__name__)
 
 #: How long calls in flight get to finish after SIGTERM.
 DRAIN_SECONDS = 2.0
 
-#: Runs beside the services, given the server and its addresses. They stop when it returns.
+#: Runs beside the services, given the server and its addresses, then the URLs of web and of the
+#: metrics. The services stop when it returns.
 Companion = Callable[[Server, list[str], list[Service]], Awaitable[None]]
 
 
-async def host(names: Sequence[str], addresses: Sequence[str], companion: Companion) -> None:
-    async with composed(hosted=names) as context:
+async def host(
+    names: Sequence[str],
+    addresses: Sequence[str],
+    companion: Companion,
+    *,
+    web: str = "",
+    metrics: str = "",
+    operated: bool = False,
+    grace: float = DRAIN_SECONDS,
+) -> None:
+    """`web` and `metrics` are HTTP addresses. `operated` adds health and reflection."""
+    async with composed(hosted=names) as context, AsyncExitStack() as stack:
         peers = context.peers
-        services = [s for s in map(peers.place, names) if isinstance(s, Service)]
-        servicers: dict[ModuleType, object] = {}
-        for service in services:
-            sessions = [session_pb2] if service.session_kinds() else []
-            for contract in (*service.contracts(), *sessions):
-                servicers[contract] = peers.servicer(service, contract)
-        server = Server(servicers, peers.authenticator)
+        services = {n: s for n in names if isinstance(s := peers.place(n), Service)}
+        servicers = _servicers(context, list(services.values()))
+        server = Server(servicers, peers, addresses)
         stopping = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-        bound = await server.start(addresses)
+        work = [service.run for service in services.values()]
+        drains = [service.drain for service in services.values()]
+        if operated:
+            from clawspan_cli.operating import Operation
+
+            operation = Operation(context, uses_store=bool(addresses))
+            stack.push_async_callback(operation.close)
+            await operation.prepare(server, servicers)
+            work.append(operation.run)
+            drains.append(operation.drain)
+        bound = await server.start()
+        stack.push_async_callback(server.stop, 0)
+        if web:
+            bound.append(await services["web"].listen(web))
+        if metrics:
+            bound.append(await operation.listen(metrics))
         gc.freeze()  # What start-up made lives for good, so the collector need not walk it.
 
         def stop_on_failure(task: asyncio.Future[None]) -> None:
             if not task.cancelled() and task.exception():
                 stopping.set()
 
-        beside = asyncio.ensure_future(companion(server, bound, services))
+        beside = asyncio.ensure_future(companion(server, bound, list(services.values())))
         beside.add_done_callback(lambda _: stopping.set())
-        tasks = [beside, *(asyncio.create_task(service.run()) for service in services)]
+        tasks = [beside, *(asyncio.create_task(run()) for run in work)]
+        stack.push_async_callback(_cancel, tasks)
         for task in tasks:
             task.add_done_callback(stop_on_failure)
         await stopping.wait()
         log.info("stopping")
-        await asyncio.gather(peers.tunnel.drain(DRAIN_SECONDS / 2), server.stop(DRAIN_SECONDS))
-        for task in tasks:
-            task.cancel()
-        for outcome in await asyncio.gather(*tasks, return_exceptions=True):
-            if isinstance(outcome, Exception):
-                raise outcome
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # A second Ctrl-C does not wait.
+        await asyncio.gather(
+            *(drain(grace) for drain in drains), peers.tunnel.drain(grace * 0.8), server.stop(grace)
+        )
+
+
+def _servicers(context: Context, services: list[Service]) -> dict[ModuleType, object]:
+    return {
+        contract: context.peers.servicer(service, contract)
+        for service in services
+        for contract in (*service.contracts(), *[session_pb2] * bool(service.session_kinds()))
+    }
+
+
+async def _cancel(tasks: Sequence[asyncio.Future[None]]) -> None:
+    """Then raise what made one of them fail, if any did."""
+    for task in tasks:
+        task.cancel()
+    for outcome in await asyncio.gather(*tasks, return_exceptions=True):
+        if isinstance(outcome, Exception):
+            raise outcome

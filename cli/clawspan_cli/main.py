@@ -4,7 +4,7 @@ import os
 import sys
 from importlib import import_module
 
-from clawspan_cli import invocation
+from clawspan_cli import contexts, invocation
 from clawspan_common import VERSION
 from clawspan_common.errors import ClawspanError
 
@@ -17,6 +17,7 @@ def main() -> None:
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
     try:
         arguments = invocation.take_global_options(sys.argv[1:])
+        contexts.enter(arguments[:1])
         if arguments[:1] in (["--version"], ["-V"]):
             print(f"clawspan {VERSION}")
         elif arguments and arguments[0] in STDIO_COMMANDS:

@@ -7,10 +7,12 @@ from typing import TypeVar
 from clawspan.v1.origin_pb2 import Origin
 from clawspan_cli import invocation
 from clawspan_cli.compose import composed
+from clawspan_cli.contexts import LOCAL
 from clawspan_cli.daemon import control
 from clawspan_common.origin import here
 from clawspan_common.rpc.endpoints import Endpoint
 from clawspan_common.rpc.peers import Peers
+from clawspan_common.settings import setting
 
 Result = TypeVar("Result")
 
@@ -26,9 +28,19 @@ def run(body: Callable[[Peers], Awaitable[Result]], *, daemon: bool = False) -> 
 
     async def main() -> Result:
         async with composed(nearby=nearby) as context:
-            return await body(context.peers)
+            try:
+                return await body(context.peers)
+            finally:
+                if changed := context.peers.changed():
+                    invocation.warn(f"Changed the deployment {_deployment(changed)}.")
 
     return asyncio.run(main())
+
+
+def _deployment(endpoints: list[Endpoint]) -> str:
+    where = " and ".join(dict.fromkeys(endpoint.address for endpoint in endpoints))
+    name = setting("CONTEXT")
+    return f"at {where}" if name in ("", LOCAL) else f"{name} ({where})"
 
 
 def origin(peers: Peers, service: str) -> Origin | None:

@@ -18,6 +18,9 @@ class Metric:
         self.name, self.meaning, self.labels = f"clawspan_{name}", meaning, labels
         ALL[name] = self
 
+    def read(self) -> Mapping[Labels, float]:
+        raise NotImplementedError
+
 
 ALL: dict[str, Metric] = {}
 
@@ -31,6 +34,9 @@ class Counter(Metric):
 
     def add(self, *labels: str, amount: float = 1) -> None:
         self.values[labels] += amount
+
+    def read(self) -> Mapping[Labels, float]:
+        return self.values if self.labels else {(): self.values[()]}
 
 
 class Gauge(Metric):

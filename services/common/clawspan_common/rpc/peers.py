@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
-from functools import cached_property
+from functools import cached_property, partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from clawspan_common.errors import DeadlineExceeded
 from clawspan_common.rpc.access import LOCAL, Caller, authorize
+from clawspan_common.rpc.calls import OpenCalls
 from clawspan_common.rpc.endpoints import Endpoint
-from clawspan_common.rpc.service import Service, described
+from clawspan_common.rpc.service import Service, described, is_read_only
 
 if TYPE_CHECKING:
     from clawspan_common.mcp.tunnel import Tunnel
@@ -24,6 +27,7 @@ class Peers:
         self._locate = locate
         self._places: dict[str, Service | Endpoint] = {}
         self._remotes: dict[str, Remote] = {}
+        self.calls = OpenCalls(lambda token: self.authenticator.identify(token))
 
     def client(self, contract: ModuleType, *, service: str = "", token: str = "") -> Any:
         """A client for the gRPC service in a `*_pb2` module; annotate it with the `*AsyncStub`.
@@ -52,6 +56,10 @@ class Peers:
         place = self.place(service)
         return isinstance(place, Service) or place.local
 
+    def changed(self) -> list[Endpoint]:
+        """The services on other hosts at which this process has changed something."""
+        return [r.endpoint for r in self._remotes.values() if r.changed and not r.endpoint.local]
+
     def servicer(self, service: Service, contract: ModuleType) -> object:
         if described(contract).name != "SessionService":
             return service.servicer(contract)
@@ -72,6 +80,7 @@ class Peers:
         return Authenticator()
 
     async def close(self) -> None:
+        self.calls.close()
         for place in list(self._places.values()):
             if isinstance(place, Service):
                 await place.close()
@@ -85,7 +94,7 @@ class _InProcess:
         self._methods = described(contract).methods_by_name
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        method = getattr(self._servicer, name)
+        method, rpc = getattr(self._servicer, name), self._methods[name]
 
         async def caller() -> Caller:
             found = await self._peers.authenticator.identify(self._token) if self._token else LOCAL
@@ -93,11 +102,19 @@ class _InProcess:
             return found
 
         async def unary(request: object, timeout: float | None = None) -> Any:
-            return await method(request, await caller())
+            try:
+                async with asyncio.timeout(timeout) as deadline:
+                    return await method(request, await caller())
+            except TimeoutError:
+                if not deadline.expired():
+                    raise
+                raise DeadlineExceeded(f"{name} did not finish in time. Try again.") from None
 
         async def stream(request: object, timeout: float | None = None) -> AsyncIterator[Any]:
             async with aclosing(method(request, await caller())) as responses:
-                async for response in responses:
-                    yield response
+                with self._peers.calls.open(self._token, read_only=is_read_only(rpc)) as call:
+                    following = partial(anext, responses, None)
+                    while (response := await call.unless_cut(following)) is not None:
+                        yield response
 
-        return stream if self._methods[name].server_streaming else unary
+        return stream if rpc.server_streaming else unary

@@ -1,10 +1,12 @@
 """Serves servicers over gRPC: who calls, whether they may, and errors as statuses."""
 
-import ipaddress
+import asyncio
 import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import aclosing
+from dataclasses import replace
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -12,81 +14,135 @@ import grpc
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message_factory import GetMessageClass
 
-from clawspan_common.errors import ClawspanError, FailedPrecondition, InvalidArgument
+from clawspan_common.errors import ClawspanError, FailedPrecondition, Unavailable
+from clawspan_common.metrics import Counter, Gauge, Histogram
 from clawspan_common.rpc.access import LOCAL, Caller, authorize
-from clawspan_common.rpc.authenticator import Authenticator
-from clawspan_common.rpc.channel import SIZE_OPTIONS
+from clawspan_common.rpc.channel import KEEPALIVE_MS, SIZE_OPTIONS, keepalive_options
+from clawspan_common.rpc.listeners import cannot_listen, check_listener
+from clawspan_common.rpc.peers import Peers
 from clawspan_common.rpc.remote import call_kind
-from clawspan_common.rpc.service import described
+from clawspan_common.rpc.service import described, is_read_only
+from clawspan_common.rpc.tls import Certificates, server_certificates
 from clawspan_common.settings import secret_setting
 
 log = logging.getLogger(__name__)
 CallContext = grpc.aio.ServicerContext[Any, Any]
 
+CALLS = Counter("rpc_calls", "Calls that have ended, by gRPC status.", "method", "status")
+DURATION = Histogram("rpc_seconds", "How long unary calls took.", "method")
+IN_FLIGHT = Gauge("rpc_in_flight", "Calls and streams that are open.")
+
+#: At a drain, a read-only call that runs longer is waiting, which it can do on another replica.
+READ_GRACE = 1.0
+TCP_OPTIONS = [
+    *keepalive_options(4 * KEEPALIVE_MS),
+    ("grpc.http2.min_ping_interval_without_data_ms", KEEPALIVE_MS // 2),
+    # Clients look a name up again only when a connection ends, so this is how they find new
+    # replicas. Streams on the old connection carry on.
+    ("grpc.max_connection_age_ms", 5 * 60_000),
+]
+
 
 class Server:
-    def __init__(self, servicers: Mapping[ModuleType, object], identities: Authenticator) -> None:
-        self._identities = identities
+    def __init__(
+        self, servicers: Mapping[ModuleType, object], peers: Peers, addresses: Sequence[str]
+    ) -> None:
+        self._peers, self._addresses = peers, addresses
         self._calls = 0
         self._last_call_ended = time.monotonic()
-        self._server = grpc.aio.server(options=[*SIZE_OPTIONS, ("grpc.so_reuseport", 0)])
+        on_tcp = any(not address.startswith("unix:") for address in addresses)
+        options = [*SIZE_OPTIONS, ("grpc.so_reuseport", 0), *TCP_OPTIONS * on_tcp]
+        self.grpc = grpc.aio.server(options=options)
         for contract, servicer in servicers.items():
-            service = described(contract)
-            handlers = {
-                m.name: self._handler(m, getattr(servicer, m.name)) for m in service.methods
-            }
-            self._server.add_generic_rpc_handlers(
-                [grpc.method_handlers_generic_handler(service.full_name, handlers)]
-            )
+            self.add(contract, servicer)
+        IN_FLIGHT.follow(lambda: self._calls)
 
-    async def start(self, addresses: Sequence[str]) -> list[str]:
+    def add(self, contract: ModuleType, servicer: object) -> None:
+        service = described(contract)
+        handlers = {m.name: self._handler(m, getattr(servicer, m.name)) for m in service.methods}
+        self.grpc.add_generic_rpc_handlers(
+            [grpc.method_handlers_generic_handler(service.full_name, handlers)]
+        )
+
+    async def start(self) -> list[str]:
         """Listen on `unix:PATH` and `HOST:PORT` addresses. Returns them with port 0 filled in."""
-        bound = [self._listen(address) for address in addresses]
-        await self._server.start()
+        bound = [self._listen(address) for address in self._addresses]
+        await self.grpc.start()
         return bound
 
     async def stop(self, grace: float) -> None:
-        await self._server.stop(grace)
+        """Take no new calls, and give those in flight `grace` seconds."""
+        error = Unavailable("The service is stopping. Try again.", reason="DRAINING")
+        cutting = asyncio.get_running_loop().call_later(
+            min(READ_GRACE, grace / 2), self._peers.calls.cut_read_only, error
+        )
+        await self.grpc.stop(grace)
+        cutting.cancel()
 
     def idle_seconds(self) -> float:
         return 0.0 if self._calls else time.monotonic() - self._last_call_ended
 
     def _listen(self, address: str) -> str:
-        on_tcp = not address.startswith("unix:")
-        if on_tcp:
-            _check_tcp_listener(address)
         try:
-            port = self._server.add_insecure_port(address)
+            if address.startswith("unix:"):
+                self.grpc.add_insecure_port(address)
+                return address
+            host, _ = check_listener(address)
+            _require_root_token()
+            if certificates := server_certificates():
+                return f"{host}:{self.grpc.add_secure_port(address, _credentials(certificates))}"
+            return f"{host}:{self.grpc.add_insecure_port(address)}"
         except RuntimeError:
-            raise FailedPrecondition(
-                f"Cannot listen on {address}. Is it in use? Choose another with --listen."
-            ) from None
-        return f"{address.rpartition(':')[0]}:{port}" if on_tcp else address
+            raise cannot_listen(address) from None
 
-    async def _caller(self, context: CallContext) -> Caller:
-        header = next(
-            (v for k, v in context.invocation_metadata() or () if k == "authorization"), ""
-        )
-        if not header and context.peer().startswith("unix:"):
+    async def _identify(self, token: str, *, local: bool) -> Caller:
+        """The owner-only socket needs no token, but one that is shown there still limits."""
+        if local and not token:
             return LOCAL
-        return await self._identities.identify(str(header).removeprefix("Bearer "))
+        caller = await self._peers.authenticator.identify(token)
+        return replace(caller, local=True) if local else caller
 
     def _handler(self, rpc: MethodDescriptor, method: Callable[..., Any]) -> Any:
+        read_only = is_read_only(rpc)
+
+        async def respond(request: object, caller: Caller, context: CallContext) -> Any:
+            if not rpc.server_streaming:
+                return await method(request, caller)
+            async with aclosing(method(request, caller)) as responses:
+                async for response in responses:
+                    await context.write(response)
+            return None
+
+        async def admit(request: object, context: CallContext) -> Any:
+            token = _bearer_token(context)
+            caller = await self._identify(token, local=context.peer().startswith("unix:"))
+            authorize(method, caller)
+            if not (read_only or rpc.server_streaming):
+                return await respond(request, caller, context)
+            with self._peers.calls.open(token, read_only=read_only) as call:
+                return await call.unless_cut(partial(respond, request, caller, context))
+
         async def handle(request: object, context: CallContext) -> Any:
             self._calls += 1
+            began, status = time.monotonic(), "CANCELLED"
             try:
-                caller = await self._caller(context)
-                authorize(method, caller)
-                if not rpc.server_streaming:
-                    return await method(request, caller)
-                async with aclosing(method(request, caller)) as responses:
-                    async for response in responses:
-                        await context.write(response)
-            except Exception as error:
-                await _abort(context, error, rpc.name)
+                response = await admit(request, context)
+                status = "OK"
+                return response
+            except grpc.aio.BaseError:  # The caller has gone.
+                return None
+            except Exception as failure:
+                from clawspan_common.rpc.status import abort
+
+                error = _presentable(failure, rpc.name)
+                status = error.status
+                await abort(context, error)
             finally:
                 self._calls -= 1
                 self._last_call_ended = time.monotonic()
+                CALLS.add(rpc.name, status)
+                if not rpc.server_streaming:
+                    DURATION.observe(self._last_call_ended - began, rpc.name)
 
         return getattr(grpc, f"{call_kind(rpc)}_rpc_method_handler")(
             handle,
@@ -95,29 +151,31 @@ class Server:
         )
 
 
-async def _abort(context: CallContext, error: Exception, rpc: str) -> None:
-    from clawspan_common.rpc.status import abort
-
-    if isinstance(error, grpc.aio.BaseError):  # The caller has gone.
-        return
-    if not isinstance(error, ClawspanError):
-        log.error("%s failed", rpc, exc_info=error)
-        error = ClawspanError(f"{rpc} failed inside the service. Its log has the details.")
-    await abort(context, error)
+def _bearer_token(context: CallContext) -> str:
+    header = next((v for k, v in context.invocation_metadata() or () if k == "authorization"), "")
+    return str(header).rpartition(" ")[2]
 
 
-def _check_tcp_listener(address: str) -> None:
-    host, _, port = address.rpartition(":")
-    if not host or not port.isdecimal():
-        raise InvalidArgument(f"--listen takes HOST:PORT, such as 127.0.0.1:7700, not {address!r}.")
+def _presentable(error: Exception, rpc: str) -> ClawspanError:
+    if isinstance(error, ClawspanError):
+        return error
+    log.error("%s failed", rpc, exc_info=error)
+    return ClawspanError(f"{rpc} failed inside the service. Its log has the details.")
+
+
+def _require_root_token() -> None:
     if not secret_setting("ROOT_TOKEN"):
         raise FailedPrecondition("A TCP listener needs a token. Set CLAWSPAN_ROOT_TOKEN.")
-    if not is_loopback(host):
-        raise FailedPrecondition(f"{host} is beyond loopback, which needs TLS.")
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host == "localhost"
+def _credentials(certificates: Certificates) -> grpc.ServerCredentials:
+    def current() -> grpc.ServerCertificateConfiguration:
+        cert, key, client_ca = certificates.pems
+        assert cert and key
+        return grpc.ssl_server_certificate_configuration([(key, cert)], client_ca)
+
+    return grpc.dynamic_ssl_server_credentials(
+        current(),
+        lambda: current() if certificates.refresh() else None,  # type: ignore[arg-type,return-value]
+        require_client_authentication=certificates.pems.ca is not None,
+    )

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cache
 from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from google.protobuf.descriptor import ServiceDescriptor
+    from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 
     from clawspan_common.mcp.tunnel import SessionKind
     from clawspan_common.rpc.peers import Peers
@@ -68,3 +69,16 @@ def described(contract: ModuleType) -> ServiceDescriptor:
     services: list[ServiceDescriptor] = list(contract.DESCRIPTOR.services_by_name.values())
     (service,) = services
     return service
+
+
+#: An RPC whose name starts with one of these changes nothing that its caller asked to change.
+READING_VERBS = (
+    *("Check", "Describe", "Diagnose", "Doctor", "Export", "Fetch", "Follow", "Get", "List"),
+    *("Poll", "Probe", "Read", "Search", "Show", "Status", "Stream", "Verify", "Wait", "Watch"),
+)
+
+
+@cache
+def is_read_only(rpc: MethodDescriptor) -> bool:
+    """Such a call may be cut short, and made again on another replica."""
+    return rpc.name.startswith(READING_VERBS) or bool(rpc.GetOptions().idempotency_level == 1)

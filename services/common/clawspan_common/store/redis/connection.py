@@ -1,52 +1,101 @@
-"""Reaching Redis, running our scripts in one space, and its errors in our terms."""
+"""Whether a Redis is fit for use, running our scripts in one space, and its errors in our terms."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from redis import exceptions
-from redis.asyncio import BlockingConnectionPool, Redis
+from redis.asyncio import Redis
+from redis.asyncio.sentinel import MasterNotFoundError
 
 from clawspan_common.errors import FailedPrecondition, InvalidArgument, Unavailable
 from clawspan_common.settings import setting
 from clawspan_common.store.interface import FORMAT_VERSION
+from clawspan_common.store.redis.client import TLS_FILES, SentinelPool, close_client, make_client
 from clawspan_common.store.rules import check_format
 
-#: A command that takes longer than this means that Redis is away.
-COMMAND_TIMEOUT = 3.0
-#: The longest that one command may block, safely inside `COMMAND_TIMEOUT`.
+#: The longest that one command may block, safely inside the client's timeout.
 MAX_BLOCK = 1.0
-MAX_CONNECTIONS = 32
+#: A replica that has been silent for longer than this, in seconds, does not count as one.
+MAX_REPLICA_LAG = 2
+REPLICA_TIMEOUT = 5.0
 
 
 class Connection:
     def __init__(self, url: str) -> None:
         self.namespace = setting("REDIS_NAMESPACE") or "clawspan"
-        try:
-            # A pool made this way never retries, which a compare-and-set could not survive.
-            pool = BlockingConnectionPool.from_url(
-                url,
-                protocol=2,
-                max_connections=MAX_CONNECTIONS,
-                socket_timeout=COMMAND_TIMEOUT,
-                socket_connect_timeout=COMMAND_TIMEOUT,
-            )
-        except ValueError:
-            raise InvalidArgument(
-                "CLAWSPAN_REDIS_URL is not a Redis URL. It looks like redis://HOST:6379/0."
-            ) from None
-        self.client = Redis.from_pool(pool)
+        self._url = url
+        self.client = make_client(url)
+        self._tls_files = self._read_tls_files()
+        self._retired: list[Redis] = []
 
     async def check(self) -> None:
+        """Called each second in a deployment, so it also follows failovers and certificates."""
+        if (found := self._read_tls_files()) != self._tls_files:
+            self._retired.append(self.client)
+            await self.client.connection_pool.disconnect(inuse_connections=False)
+            self.client, self._tls_files = make_client(self._url), found
         with explained():
-            await self.client.ping()
+            await self._follow_primary()
+            check_fitness(await self.client.info())
 
-    async def wait_for_replica(self) -> None:
-        """Return once a replica, if there is one, has what was written so far."""
+    async def wait_for_replica(self, session: Redis) -> None:
+        """Return once a replica, if there is one, has what the connection `session` wrote."""
+        deadline = time.monotonic() + REPLICA_TIMEOUT
+        while has_live_replica(await session.info("replication")):
+            if await session.wait(1, int(MAX_BLOCK * 500)):
+                return
+            if time.monotonic() > deadline:
+                raise _not_replicated("its replica does not confirm it")
+        # A primary that has just been replaced has no replicas either.
+        used: Any = session.connection
+        if await self._follow_primary() and not session.connection_pool.owns_connection(used):  # type: ignore[attr-defined]
+            raise _not_replicated("it is no longer the primary")
 
     async def close(self) -> None:
-        await self.client.aclose()
+        for client in (self.client, *self._retired):
+            await close_client(client)
+
+    async def _follow_primary(self) -> bool:
+        """Ask Sentinel, if there is one: a replaced primary goes on taking writes for a while."""
+        if isinstance(pool := self.client.connection_pool, SentinelPool):
+            await pool.get_master_address()  # type: ignore[no-untyped-call]
+        return isinstance(pool, SentinelPool)
+
+    def _read_tls_files(self) -> list[bytes]:
+        options = self.client.connection_pool.connection_kwargs
+        try:
+            return [Path(options[name]).read_bytes() for name in TLS_FILES if name in options]
+        except OSError as error:
+            raise InvalidArgument(
+                f"Cannot read {error.filename}, which CLAWSPAN_REDIS_URL names: {error.strerror}."
+            ) from None
+
+
+def check_fitness(info: Mapping[str, Any]) -> None:
+    # Even the volatile policies would take leases, which keep a refresh from running twice.
+    if (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
+        raise FailedPrecondition(
+            f"Redis has maxmemory-policy {policy}, so it may evict logins, leases and events. "
+            "Set it to noeviction.",
+            reason="STORE_EVICTS",
+        )
+    if info.get("cluster_enabled"):
+        raise FailedPrecondition("Redis Cluster is not supported. Use one primary, or Sentinel.")
+    if info["role"] != "master":
+        raise Unavailable("Redis is a replica. Name its primary.", reason="STORE_UNAVAILABLE")
+
+
+def has_live_replica(info: Mapping[str, Any]) -> bool:
+    replicas = [info.get(f"slave{n}", {}) for n in range(info.get("connected_slaves", 0))]
+    return any(r.get("state") == "online" and r["lag"] <= MAX_REPLICA_LAG for r in replicas)
+
+
+def _not_replicated(cause: str) -> Unavailable:
+    return Unavailable(f"Redis took the write, but {cause}.", reason="NOT_REPLICATED")
 
 
 @contextmanager
@@ -58,7 +107,10 @@ def explained() -> Iterator[None]:
             f"Redis refused us: {error}. Check the user and password in CLAWSPAN_REDIS_URL."
         ) from error
     except (exceptions.RedisError, OSError) as error:
-        raise Unavailable(f"Redis is not available: {error}", reason="STORE_UNAVAILABLE") from error
+        # The text of this one lists every option of the client.
+        lost = isinstance(error, MasterNotFoundError)
+        cause = "no Sentinel names a working primary" if lost else error
+        raise Unavailable(f"Redis is not available: {cause}", reason="STORE_UNAVAILABLE") from None
 
 
 class Keyspace:
@@ -69,13 +121,26 @@ class Keyspace:
         self.prefix = f"{connection.namespace}:{name}:"
         source = files(__package__).joinpath("store.lua").read_text()
         self._script = connection.client.register_script(source)
-        self._format_checked = False
+        self._checked = False
 
-    async def run(self, operation: str, *arguments: str | bytes | int) -> Any:
-        """Call one function of `store.lua`, atomically."""
+    async def run(
+        self, operation: str, *arguments: str | bytes | int, durable: bool = False
+    ) -> Any:
+        """Call one function of `store.lua`, atomically. If `durable`, wait for a replica too."""
         with explained():
-            if not self._format_checked:
-                found = await self._script([self.prefix], ["stamp", FORMAT_VERSION])
-                check_format(int(found), f"The data under {self.prefix} in Redis")
-                self._format_checked = True
-            return await self._script([self.prefix], [operation, *arguments])
+            if not self._checked:
+                await self._check()
+            call = ([self.prefix], [operation, *arguments])
+            if not durable:
+                return await self._script(*call, self.connection.client)
+            # WAIT covers the writes of its own connection only.
+            async with self.connection.client.client() as session:
+                outcome = await self._script(*call, session)
+                await self.connection.wait_for_replica(session)
+                return outcome
+
+    async def _check(self) -> None:
+        await self.connection.check()
+        found = await self._script([self.prefix], ["stamp", FORMAT_VERSION], self.connection.client)
+        check_format(int(found), f"The data under {self.prefix} in Redis")
+        self._checked = True

@@ -30,10 +30,7 @@ class RedisRecords:
         durable: bool = False,
     ) -> int:
         lifetime = "" if ttl is None else int(ttl * 1e6)
-        revision = await self._change("put", key, expected, fence, value, lifetime)
-        if durable:
-            await self._keys.connection.wait_for_replica()
-        return revision
+        return await self._change("put", key, expected, fence, value, lifetime, durable=durable)
 
     async def delete(
         self, key: str, *, expected: int | None = None, fence: Lease | None = None
@@ -47,10 +44,11 @@ class RedisRecords:
         expected: int | None,
         fence: Lease | None,
         *arguments: str | bytes | int,
+        durable: bool = False,
     ) -> int:
         lease = fence or Lease("", 0)
         wanted = "" if expected is None else expected
-        outcome = await self._keys.run(operation, key, wanted, *lease, *arguments)
+        outcome = await self._keys.run(operation, key, wanted, *lease, *arguments, durable=durable)
         if outcome == b"lease":
             raise lease_lost(lease.name)
         if outcome == b"revision":

@@ -1,0 +1,49 @@
+"""What `clawspan run` adds for an operator, and the local daemon does without."""
+
+import asyncio
+from collections.abc import Collection
+from contextlib import AsyncExitStack
+from types import ModuleType
+
+from clawspan_common.errors import Unavailable
+from clawspan_common.metrics import Gauge
+from clawspan_common.rpc.health import Health
+from clawspan_common.rpc.server import Server
+from clawspan_common.rpc.service import Context
+
+CHECK_SECONDS = 1.0
+SESSIONS = Gauge("sessions", "MCP clients that are attached to this replica.")
+
+
+class Operation:
+    def __init__(self, context: Context, *, uses_store: bool) -> None:
+        self._peers = context.peers
+        self._health = Health(context.store if uses_store else None)
+        self._listeners = AsyncExitStack()
+        SESSIONS.follow(lambda: len(self._peers.tunnel.sessions))
+
+    async def prepare(self, server: Server, contracts: Collection[ModuleType]) -> None:
+        """A store that is away is waited for. One that is set up wrongly ends the process."""
+        self._health.offer(server, contracts)
+        problem = await self._health.check()
+        if problem and not isinstance(problem, Unavailable):
+            raise problem
+
+    async def listen(self, address: str) -> str:
+        from clawspan_common.rpc.http import HttpListener
+        from clawspan_common.rpc.monitoring import monitoring_app
+
+        listener = HttpListener(monitoring_app(self._health, self._peers))
+        self._listeners.push_async_callback(listener.stop, 1)
+        return await listener.start(address)
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(CHECK_SECONDS)
+            await self._health.check()
+
+    async def drain(self, grace: float) -> None:
+        await self._health.stop()
+
+    async def close(self) -> None:
+        await self._listeners.aclose()

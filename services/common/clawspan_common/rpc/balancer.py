@@ -1,0 +1,55 @@
+"""Spreads calls over the replicas of a service that answer."""
+
+import asyncio
+import random
+import time
+
+import grpc
+
+from clawspan_common.rpc.channel import async_channel, client_certificates
+from clawspan_common.rpc.endpoints import Endpoint
+
+State = grpc.ChannelConnectivity
+CERTIFICATE_CHECK_SECONDS = 1.0
+
+
+class Balancer:
+    """One channel for each address, since gRPC's own lists take no host names."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._addresses = endpoint.replicas()
+        self._certificates = client_certificates(endpoint)
+        self._checked = time.monotonic()
+        self._turn = random.randrange(len(self._addresses))
+        #: Those opened with older certificates stay open for the streams that they carry.
+        self._opened: list[grpc.aio.Channel] = []
+        self._channels = self._open()
+
+    async def pick(self) -> grpc.aio.Channel:
+        """The next connected replica. When all have failed it is any one, whose call says why."""
+        self._follow_certificates()
+        channels = self._channels
+        while len(channels) > 1:
+            states = {channel: channel.get_state(try_to_connect=True) for channel in channels}
+            if ready := [channel for channel, state in states.items() if state is State.READY]:
+                self._turn += 1
+                return ready[self._turn % len(ready)]
+            if not {State.IDLE, State.CONNECTING} & set(states.values()):
+                break
+            await asyncio.sleep(0.002)
+        return channels[0]
+
+    async def close(self) -> None:
+        for channel in self._opened:
+            await channel.close()
+
+    def _open(self) -> list[grpc.aio.Channel]:
+        channels = [async_channel(address, self._certificates) for address in self._addresses]
+        self._opened += channels
+        return channels
+
+    def _follow_certificates(self) -> None:
+        if self._certificates and time.monotonic() - self._checked > CERTIFICATE_CHECK_SECONDS:
+            self._checked = time.monotonic()
+            if self._certificates.refresh():
+                self._channels = self._open()

@@ -1,0 +1,73 @@
+"""From `CLAWSPAN_REDIS_URL` to a client: standalone or under Sentinel, plain or with TLS."""
+
+from typing import Any
+from urllib.parse import urlsplit
+
+from redis.asyncio import BlockingConnectionPool, Redis
+from redis.asyncio.connection import parse_url
+from redis.asyncio.sentinel import Sentinel, SentinelConnectionPool
+
+from clawspan_common.errors import InvalidArgument
+from clawspan_common.rpc.endpoints import split_address
+
+#: A command that takes longer than this means that Redis is away.
+COMMAND_TIMEOUT = 3.0
+#: Short, since the next Sentinel can answer as well.
+SENTINEL_TIMEOUT = 0.5
+MAX_CONNECTIONS = 32
+TLS_FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
+
+
+class SentinelPool(SentinelConnectionPool, BlockingConnectionPool):  # type: ignore[misc]
+    """Follows the primary, and waits for a free connection instead of failing."""
+
+
+def make_client(url: str) -> Redis:
+    """Made from a pool, so it never retries, which a compare-and-set could not survive."""
+    limits = {
+        "protocol": 2,
+        "max_connections": MAX_CONNECTIONS,
+        "timeout": COMMAND_TIMEOUT,
+        "socket_timeout": COMMAND_TIMEOUT,
+        "socket_connect_timeout": COMMAND_TIMEOUT,
+    }
+    try:
+        under_sentinel = url.partition("://")[0].endswith("+sentinel")
+        make_pool = _sentinel_pool if under_sentinel else BlockingConnectionPool.from_url
+        pool = make_pool(url, **limits)
+        pool.connection_class(**pool.connection_kwargs)  # Refuses unknown options now.
+    except (ValueError, TypeError, InvalidArgument):
+        raise InvalidArgument(
+            "CLAWSPAN_REDIS_URL is not a Redis URL, or has an unknown option. It looks like "
+            "redis://HOST:6379/0 or redis+sentinel://HOST:26379,HOST:26379/NAME; rediss is TLS."
+        ) from None
+    return Redis.from_pool(pool)
+
+
+def _sentinel_pool(url: str, **limits: Any) -> SentinelPool:
+    scheme, _, rest = url.partition("://")
+    authority, _, tail = rest.partition("/")
+    credentials, at, hosts = authority.rpartition("@")
+    located = urlsplit(f"/{tail}")
+    name, _, database = located.path.strip("/").partition("/")
+    if not name:
+        raise ValueError("no name of a primary")
+    plain = f"{scheme.removesuffix('+sentinel')}://{credentials}{at}/{database}?{located.query}"
+    options: dict[str, Any] = dict(parse_url(plain))
+    options["ssl"] = bool(options.pop("connection_class", None))
+    for_sentinels = {key: value for key, value in options.items() if key.startswith("ssl")} | {
+        "username": options.pop("sentinel_username", None),
+        "password": options.pop("sentinel_password", None),
+        "protocol": 2,
+        "socket_timeout": SENTINEL_TIMEOUT,
+        "socket_connect_timeout": SENTINEL_TIMEOUT,
+    }
+    addresses = [(host.strip("[]"), port) for host, port in map(split_address, hosts.split(","))]
+    sentinels = Sentinel(addresses, sentinel_kwargs=for_sentinels)
+    return SentinelPool(name, sentinels, **limits | options)  # type: ignore[no-untyped-call]
+
+
+async def close_client(client: Redis) -> None:
+    await client.aclose()
+    if isinstance(pool := client.connection_pool, SentinelPool):
+        await pool.sentinel_manager.aclose()
