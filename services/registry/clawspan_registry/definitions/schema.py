@@ -7,11 +7,13 @@ from urllib.parse import SplitResult, urlsplit
 
 from clawspan_common.issues import Issue
 from clawspan_common.openclaw import references
+from clawspan_common.openclaw.includes import INCLUDE
 from clawspan_common.openclaw.paths import IDENTIFIER
 from clawspan_registry.definitions.definition import OURS
 
 #: The version of what we keep under an entry's `clawspan` key, where absent means 1.
 OURS_VERSION = 1
+RESERVED_NAMES = ("__proto__", INCLUDE)
 #: The largest number that JavaScript holds.
 MAX_NUMBER = 1.7976931348623157e308
 #: No URL parser takes these in a host name.
@@ -118,6 +120,8 @@ def entry_issues(name: str, entry: Any, variables: Mapping[str, str]) -> list[Is
     """For an entry in the current form. OpenClaw checks it after expanding `variables`."""
     path = f"mcp.servers.{name}"
     issues = list(_check(entry, SERVER, path, variables))
+    if name in RESERVED_NAMES:
+        issues.append(Issue(path, "has a name that OpenClaw reserves"))
     if issues:
         return issues
     command = entry.get("command", "").strip()

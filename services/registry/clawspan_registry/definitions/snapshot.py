@@ -1,6 +1,6 @@
 """The saved servers at one moment, and the host on which they would run."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -16,6 +16,8 @@ from clawspan_registry.definitions.definition import STDIO, Definition
 
 #: The `mcp` section of a config.
 Section = dict[str, Any]
+#: Makes the next section from a snapshot, which it leaves as it is. It may run more than once.
+Change = Callable[["Snapshot"], Section]
 
 
 @dataclass(frozen=True)

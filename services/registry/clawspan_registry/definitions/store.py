@@ -1,7 +1,6 @@
 """Picks the place that keeps a caller's definitions: their own config file, or the shared store."""
 
 import os
-from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import Protocol
 
@@ -10,10 +9,7 @@ from clawspan_common.origin import here
 from clawspan_common.rpc.access import Caller
 from clawspan_common.settings import PREFIX, setting, switch
 from clawspan_common.store.interface import Store
-from clawspan_registry.definitions.snapshot import Host, Section, Snapshot
-
-#: Makes the next section from the present one, which it leaves as it is. It may run more than once.
-Change = Callable[[Snapshot], Section]
+from clawspan_registry.definitions.snapshot import Change, Host, Snapshot
 
 
 class DefinitionStore(Protocol):
