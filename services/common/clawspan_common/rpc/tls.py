@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -31,7 +32,8 @@ class Certificates:
     """The certificate, its key, and the authority that the setting `ca` names."""
 
     def __init__(self, ca: str) -> None:
-        self._names = (CERT, KEY, ca)
+        self._ca = ca
+        self._paths = {name: setting(name) for name in (CERT, KEY, ca)}
         self.pems = self._seen = self._read()
         self.context = self._validate()
 
@@ -52,13 +54,13 @@ class Certificates:
         return True
 
     def _read(self) -> Pems:
-        return Pems(*map(_read, self._names))
+        return Pems(*(_read(name, path) for name, path in self._paths.items()))
 
     def _validate(self) -> ssl.SSLContext:
         """gRPC fails on bad files without saying why, so OpenSSL is asked first."""
         import ssl
 
-        cert, key, ca = map(setting, self._names)
+        cert, key, ca = self._paths.values()
         if bool(cert) != bool(key):
             raise InvalidArgument(f"Set both {PREFIX}{CERT} and {PREFIX}{KEY}, or neither.")
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -75,16 +77,16 @@ class Certificates:
                 context.load_verify_locations(ca)
         except OSError:
             raise InvalidArgument(
-                f"{ca} holds no PEM certificate. Check {PREFIX}{self._names[2]}."
+                f"{ca} holds no PEM certificate. Check {PREFIX}{self._ca}."
             ) from None
         return context
 
 
-def _read(name: str) -> bytes | None:
-    if not (path := setting(name)):
+def _read(name: str, path: str) -> bytes | None:
+    if not path:
         return None
     try:
-        return Path(path).read_bytes()
+        return Path(path).read_bytes().removeprefix(codecs.BOM_UTF8)
     except OSError as error:
         raise InvalidArgument(f"Cannot read {PREFIX}{name} {path}: {error.strerror}.") from None
 
