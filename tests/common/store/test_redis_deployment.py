@@ -1,0 +1,123 @@
+"""Redis as a deployment has it: with TLS, ACLs, a replica and Sentinel."""
+
+import asyncio
+import shutil
+import signal
+from contextlib import asynccontextmanager
+
+import pytest
+
+from clawspan_common.errors import FailedPrecondition, InvalidArgument, Unavailable
+from clawspan_common.store.redis import RedisStore
+from tests.support.certificates import Authority
+from tests.support.sentinel import PRIMARY, RedisNode, SentinelGroup, free_port
+from tests.support.waiting import eventually, until
+
+
+@asynccontextmanager
+async def opened(url):
+    store = RedisStore(url)
+    try:
+        yield store, store.space("oauth").records
+    finally:
+        await store.close()
+
+
+async def works(store):
+    try:
+        await store.check()
+    except Unavailable:
+        return False
+    return True
+
+
+@pytest.mark.parametrize("policy", ["allkeys-lru", "volatile-ttl"])
+async def test_a_redis_that_evicts_is_refused_before_anything_is_written(policy, tmp_path):
+    with RedisNode(tmp_path, f"maxmemory-policy {policy}") as node:
+        async with opened(f"redis://127.0.0.1:{node.port}") as (store, records):
+            for use in (store.check, lambda: records.put("a", b"1")):
+                with pytest.raises(FailedPrecondition, match=f"{policy}.*noeviction"):
+                    await use()
+            assert node.ask("DBSIZE") == 0
+            node.ask("CONFIG", "SET", "maxmemory-policy", "noeviction")
+            assert await records.put("a", b"1")
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "http://:hunter2@localhost",
+        "redis://:hunter2@localhost:port",
+        "redis://localhost?hunter2=1",
+        "redis+sentinel://:hunter2@localhost:26379",
+        "redis+sentinel://:hunter2@localhost/main",
+        "rediss://:hunter2@localhost?ssl_ca_certs=/absent",
+    ],
+)
+def test_a_bad_url_is_refused_without_being_shown(url):
+    with pytest.raises(InvalidArgument, match="CLAWSPAN_REDIS_URL") as raised:
+        RedisStore(url)
+    assert "hunter2" not in raised.value.message
+
+
+async def test_no_sentinel_is_an_outage_that_shows_no_password():
+    url = f"redis+sentinel://:hunter2@127.0.0.1:{free_port()}/main?sentinel_password=hunter2"
+    async with opened(url) as (store, _):
+        with pytest.raises(Unavailable, match="no Sentinel names") as raised:
+            await store.check()
+    assert "hunter2" not in raised.value.message
+
+
+async def test_tls_verifies_redis_and_follows_a_new_authority(tmp_path):
+    right, trusted = Authority(tmp_path), Authority(tmp_path).file
+    with RedisNode(tmp_path, tls=(*right.issue(), right.file)) as node:
+        async with opened(f"rediss://127.0.0.1:{node.port}?ssl_ca_certs={trusted}") as (_, records):
+            with pytest.raises(Unavailable, match="certificate verify failed"):
+                await records.put("a", b"1")
+            shutil.copy(right.file, trusted)
+            assert await records.put("a", b"1", durable=True)
+
+
+async def test_a_durable_write_waits_for_the_replica_until_that_counts_as_gone(tmp_path):
+    with (
+        RedisNode(tmp_path, "repl-diskless-sync-delay 0") as primary,
+        RedisNode(tmp_path, f"replicaof 127.0.0.1 {primary.port}") as replica,
+    ):
+        until(lambda: primary.ask("INFO", "replication").get("slave0", {}).get("offset"))
+        async with opened(f"redis://127.0.0.1:{primary.port}") as (_, records):
+            await asyncio.gather(*(records.get("a") for _ in range(8)))  # Fills the pool.
+            replica.process.send_signal(signal.SIGSTOP)
+            write = asyncio.ensure_future(records.put("a", b"1", durable=True))
+            await eventually(lambda: primary.ask("INFO", "clients")["blocked_clients"])
+            assert not write.done()
+            replica.process.send_signal(signal.SIGCONT)
+            await write
+            assert replica.ask("HGET", "clawspan:oauth:values", "a") == "1"
+            replica.process.send_signal(signal.SIGSTOP)
+            assert await records.put("a", b"2", durable=True)
+
+
+async def test_under_sentinel_with_tls_a_durable_write_survives_a_failover(tmp_path):
+    authority = Authority(tmp_path)
+    with SentinelGroup(tmp_path, (*authority.issue(), authority.file), sentinels=1) as group:
+        async with opened(group.url) as (store, records):
+            await asyncio.gather(*(records.put(f"k{n}", b"1") for n in range(100)))
+            await records.put("token", b"rotated", durable=True)
+            group.primary().kill()
+            assert not await works(store)
+            await eventually(lambda: works(store))
+            assert (await records.get("token")).value == b"rotated"
+            assert await records.put("token", b"again", durable=True)
+
+
+async def test_a_replaced_primary_that_still_takes_writes_does_not_confirm_them(tmp_path):
+    with SentinelGroup(tmp_path, sentinels=1) as group:
+        async with opened(group.url) as (_, records):
+            await records.put("token", b"old", durable=True)
+            old = group.primary()
+            group.sentinels[0].ask("SENTINEL", "FAILOVER", PRIMARY)
+            until(lambda: group.sentinels[0].ask("SENTINEL MASTER", PRIMARY)["port"] != old.port)
+            with pytest.raises(Unavailable, match="no longer the primary"):
+                await records.put("token", b"lost", durable=True)
+            await records.put("token", b"kept", durable=True)
+            assert group.primary().ask("HGET", "clawspan:oauth:values", "token") == "kept"
