@@ -18,6 +18,7 @@ from clawspan_common.errors import ClawspanError, FailedPrecondition, Unavailabl
 from clawspan_common.metrics import Counter, Gauge, Histogram
 from clawspan_common.rpc.access import LOCAL, Caller, authorize
 from clawspan_common.rpc.channel import KEEPALIVE_MS, SIZE_OPTIONS, keepalive_options
+from clawspan_common.rpc.endpoints import configured_endpoint
 from clawspan_common.rpc.listeners import cannot_listen, check_listener
 from clawspan_common.rpc.peers import Peers
 from clawspan_common.rpc.remote import call_kind
@@ -88,7 +89,7 @@ class Server:
                 self.grpc.add_insecure_port(address)
                 return address
             host, _ = check_listener(address)
-            _require_root_token()
+            _require_tokens()
             if certificates := server_certificates():
                 return f"{host}:{self.grpc.add_secure_port(address, _credentials(certificates))}"
             return f"{host}:{self.grpc.add_insecure_port(address)}"
@@ -163,9 +164,12 @@ def _presentable(error: Exception, rpc: str) -> ClawspanError:
     return ClawspanError(f"{rpc} failed inside the service. Its log has the details.")
 
 
-def _require_root_token() -> None:
-    if not secret_setting("ROOT_TOKEN"):
-        raise FailedPrecondition("A TCP listener needs a token. Set CLAWSPAN_ROOT_TOKEN.")
+def _require_tokens() -> None:
+    if not (secret_setting("ROOT_TOKEN") or configured_endpoint("oauth")):
+        raise FailedPrecondition(
+            "A TCP listener needs a token. Set CLAWSPAN_ROOT_TOKEN to a long random one, or "
+            "CLAWSPAN_OAUTH to the oauth service that verifies tokens."
+        )
 
 
 def _credentials(certificates: Certificates) -> grpc.ServerCredentials:

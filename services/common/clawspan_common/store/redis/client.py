@@ -9,6 +9,7 @@ from redis.asyncio.sentinel import Sentinel, SentinelConnectionPool
 
 from clawspan_common.errors import InvalidArgument
 from clawspan_common.rpc.endpoints import split_address
+from clawspan_common.settings import secret_setting
 
 #: A command that takes longer than this means that Redis is away.
 COMMAND_TIMEOUT = 3.0
@@ -24,7 +25,8 @@ class SentinelPool(SentinelConnectionPool, BlockingConnectionPool):  # type: ign
 
 def make_client(url: str) -> Redis:
     """Made from a pool, so it never retries, which a compare-and-set could not survive."""
-    limits = {
+    defaults = {
+        "password": secret_setting("REDIS_PASSWORD") or None,  # One in the URL wins.
         "protocol": 2,
         "max_connections": MAX_CONNECTIONS,
         "timeout": COMMAND_TIMEOUT,
@@ -34,7 +36,7 @@ def make_client(url: str) -> Redis:
     try:
         under_sentinel = url.partition("://")[0].endswith("+sentinel")
         make_pool = _sentinel_pool if under_sentinel else BlockingConnectionPool.from_url
-        pool = make_pool(url, **limits)
+        pool = make_pool(url, **defaults)
         pool.connection_class(**pool.connection_kwargs)  # Refuses unknown options now.
     except (ValueError, TypeError, InvalidArgument):
         raise InvalidArgument(
@@ -44,7 +46,7 @@ def make_client(url: str) -> Redis:
     return Redis.from_pool(pool)
 
 
-def _sentinel_pool(url: str, **limits: Any) -> SentinelPool:
+def _sentinel_pool(url: str, **defaults: Any) -> SentinelPool:
     scheme, _, rest = url.partition("://")
     authority, _, tail = rest.partition("/")
     credentials, at, hosts = authority.rpartition("@")
@@ -64,7 +66,7 @@ def _sentinel_pool(url: str, **limits: Any) -> SentinelPool:
     }
     addresses = [(host.strip("[]"), port) for host, port in map(split_address, hosts.split(","))]
     sentinels = Sentinel(addresses, sentinel_kwargs=for_sentinels)
-    return SentinelPool(name, sentinels, **limits | options)  # type: ignore[no-untyped-call]
+    return SentinelPool(name, sentinels, **defaults | options)  # type: ignore[no-untyped-call]
 
 
 async def close_client(client: Redis) -> None:
