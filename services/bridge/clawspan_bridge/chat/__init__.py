@@ -1,0 +1,1 @@
+"""The operations on conversations, which the MCP tools and the RPCs both call."""

@@ -1,0 +1,192 @@
+"""Sends a message once, through restarts of ours and of the Gateway.
+
+The intent is stored before anything leaves. The Gateway forgets an idempotency key after five
+minutes or a restart, so an unanswered send is repeated only before either; otherwise its mirror in
+the transcript decides, or the outcome is reported as unknown.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from clawspan_bridge.chat import actions, messages, outgoing
+from clawspan_bridge.chat.conversations import Place, locate
+from clawspan_bridge.chat.ledger import Intent, Ledger, digest, gateway_key
+from clawspan_bridge.chat.message_ids import channel_id, mirror_key
+from clawspan_bridge.chat.outgoing import Action, File
+from clawspan_bridge.events.entry import now_ms
+from clawspan_bridge.gateway.connection import Unanswered
+from clawspan_bridge.gateway.protocol import State
+from clawspan_bridge.view import View
+from clawspan_common.errors import ClawspanError, InvalidArgument, OutcomeUnknown, Unavailable
+from clawspan_common.mcp.jsonrpc import Json
+from clawspan_common.rpc.access import Scope
+from clawspan_common.store.interface import ABSENT
+
+log = logging.getLogger(__name__)
+
+#: Safely inside the five minutes for which the Gateway knows a key.
+KEY_LIFETIME_MS = 240_000
+#: How long a send that lost its answer waits for the Gateway to come back.
+RECONNECT_PATIENCE, RECONNECT_CHECK = 30.0, 0.1
+#: Allows for the two clocks' difference when looking for a mirror.
+MIRROR_SLACK_MS = 60_000
+BUTTON_CHANNELS = ("telegram", "discord", "slack")
+
+
+class Draft(NamedTuple):
+    session_key: str
+    text: str
+    #: The same key sends nothing a second time.
+    key: str
+    gateway: str = ""
+    reply_to: str = ""
+    files: Sequence[File] = ()
+    action: Action | None = None
+    #: The operator chose this chat, so the allow-lists for the model do not apply.
+    anywhere: bool = False
+
+
+async def send(view: View, draft: Draft) -> Json:
+    view.caller.require(Scope.SEND)
+    return await view.bridge.to_the_end(_send(view, draft))
+
+
+async def _send(view: View, draft: Draft) -> Json:
+    with view.bridge.audit.action(view.caller, "message.send", draft.session_key) as audited:
+        parts, ledger = outgoing.parts(draft.text, draft.files), Ledger(view.bridge.records)
+        names = [digest(view.caller.name, draft.key, index) for index in range(len(parts))]
+        try:
+            place = await locate(view, draft.session_key, draft.gateway, anywhere=draft.anywhere)
+        except Unavailable as error:
+            if await ledger.intent(names[0]):
+                raise _unknown(error.message) from error
+            raise
+        audited.target = place.label
+        content = digest(place.gateway.log, place.row.key, parts, draft.reply_to)
+        if draft.reply_to:
+            parts[0]["replyToId"] = (await channel_id(ledger, place, draft.reply_to)).value
+        if draft.action:
+            _offer(parts[0], draft.action, place.route()["channel"])
+        results: list[Json] = []
+        for name, part in zip(names, parts, strict=True):
+            try:
+                results.append(await _Delivery(ledger, place, name, content).once(part))
+            except ClawspanError as error:
+                if results:
+                    error.message = f"The first {len(results)} were sent. {error.message}"
+                raise
+        several = {"results": results} if len(results) > 1 else {}
+        return {"gateway": place.gateway.name, "result": results[0], **several}
+
+
+def _offer(part: Json, action: Action, channel: str) -> None:
+    if channel in BUTTON_CHANNELS and "buffer" not in part:
+        part["presentation"] = outgoing.button(action)
+    else:
+        part["message"] = f"{part.get('message', '')}\n\n{action.label}: {action.url}".lstrip()
+
+
+def _unknown(cause: str) -> OutcomeUnknown:
+    return OutcomeUnknown(
+        f"It is unknown whether the message went out. {cause} Read the conversation before you "
+        "send it again.",
+        reason="OUTCOME_UNKNOWN",
+    )
+
+
+class _Delivery:
+    """One message on its way."""
+
+    def __init__(self, ledger: Ledger, place: Place, name: str, content: str) -> None:
+        self._ledger, self._place = ledger, place
+        self._name, self._content = name, content
+
+    async def once(self, part: Json) -> Json:
+        self._place.route()
+        intent = await self._declare()
+        deadline = time.monotonic() + RECONNECT_PATIENCE
+        while intent.result is None:
+            young = 0 <= now_ms() - intent.at < KEY_LIFETIME_MS
+            try:
+                if young and intent.boot_id == self._place.connection.boot_id:
+                    result = await self._call(part, intent)
+                else:
+                    result = await self._from_mirror(intent)
+            except Unanswered:
+                await self._reconnect(deadline)
+            else:
+                intent = replace(intent, result=result)
+                await self._record(intent)
+        return intent.result
+
+    async def _declare(self) -> Intent:
+        """Our intent, or that of an earlier call with this key."""
+        while True:
+            earlier, revision = await self._ledger.intent(self._name) or (None, ABSENT)
+            if earlier and earlier.boot_id:
+                if earlier.digest != self._content:
+                    raise InvalidArgument(
+                        "This idempotency key was used for another message. Use a new key.",
+                        reason="IDEMPOTENCY_KEY_REUSED",
+                    )
+                return earlier
+            intent = Intent(
+                digest=self._content,
+                boot_id=self._place.connection.boot_id,
+                at=now_ms(),
+                attempt=earlier.attempt + 1 if earlier else 0,
+            )
+            if await self._ledger.save(self._name, intent, revision):
+                return intent
+
+    async def _call(self, part: Json, intent: Intent) -> Json:
+        key, route = gateway_key(self._name, intent), self._place.route()
+        thread = {"threadId": str(route["threadId"])} if "threadId" in route else {}
+        try:
+            if "presentation" in part:
+                return await actions.send_with_button(self._place, part | thread, key)
+            params = {**route, **thread, **part, "sessionKey": self._place.row.key}
+            result: Json = await self._place.connection.call(
+                "send", params | {"idempotencyKey": key}
+            )
+        except Unanswered:
+            raise
+        except ClawspanError as error:
+            if error.reason == "OUTBOUND_DELIVERY_QUEUED":
+                raise _unknown(f"{error.message}, and will try again by itself.") from error
+            await self._ledger.save(self._name, replace(intent, boot_id=""))
+            raise
+        return result
+
+    async def _from_mirror(self, intent: Intent) -> Json:
+        key, since = gateway_key(self._name, intent), intent.at + self._place.connection.skew
+        if await messages.newest(
+            self._place, lambda m: mirror_key(m) == key, since - MIRROR_SLACK_MS
+        ):
+            return {"runId": key, "channel": self._place.route()["channel"]}
+        raise _unknown("The Gateway did not answer, and its transcript does not show it.")
+
+    async def _reconnect(self, deadline: float) -> None:
+        gateway = self._place.gateway
+        while (left := deadline - time.monotonic()) > 0:
+            await asyncio.sleep(min(left, RECONNECT_CHECK))
+            if gateway.source.link.state is State.CONNECTED:
+                self._place = self._place._replace(connection=await gateway.connection())
+                return
+        raise _unknown("The Gateway went away before it answered.")
+
+    async def _record(self, intent: Intent) -> None:
+        """The message is out, so failing to note that must not read as a failed send."""
+        try:
+            if sent := (intent.result or {}).get("messageId"):
+                await self._ledger.note_sent(
+                    self._place, str(sent), gateway_key(self._name, intent)
+                )
+            await self._ledger.save(self._name, intent)
+        except ClawspanError as error:
+            log.warning("a sent message could not be noted: %s", error.message)

@@ -1,0 +1,1 @@
+"""The event log: from a Gateway, through the store, to each client."""

@@ -1,0 +1,154 @@
+"""Finds, in a Gateway's transcripts, the messages that its log lacks."""
+
+import asyncio
+import heapq
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from clawspan_bridge import transcript
+from clawspan_bridge.events import marks
+from clawspan_bridge.events.entry import GAP, RETENTION, message_event, new_event
+from clawspan_bridge.events.marks import Mark
+from clawspan_bridge.gateway.connection import Connection, Unanswered
+from clawspan_bridge.transcript import Described, History, Listing, Row
+from clawspan_common.errors import ClawspanError, InvalidArgument
+from clawspan_common.mcp.jsonrpc import Json
+from clawspan_common.store.interface import NewEvent
+
+LIST_PAGE = 1000
+#: A deletion shifts later rows up, so pages overlap by this many.
+LIST_OVERLAP = 20
+FIRST_PAGE, LATER_PAGES = 50, 1000
+#: The most that `chat.history` allows. Its default cuts a text at 8,000 characters.
+WHOLE_TEXT = 500_000
+#: A session's `updatedAt` is written apart from its messages, so it can be a little behind.
+UPDATE_SLACK_MS = 60_000
+#: Sessions are read this many at once, and their messages put in order this many at a time.
+SESSIONS_AT_ONCE, SORTED_TOGETHER = 4, 20_000
+
+
+class Missed(NamedTuple):
+    #: Oldest first.
+    messages: list[Json]
+    #: When the session was reset, if that cut off part of what was missed; 0 if that is unknown.
+    cut_at: int | None = None
+
+
+async def list_sessions(connection: Connection) -> tuple[dict[str, Row], int]:
+    """Every session, newest first, and the Gateway's time before the listing."""
+
+    async def page(offset: int) -> Listing:
+        params = {"limit": LIST_PAGE, "offset": offset, "archived": "all"}
+        return await connection.call_as(Listing, "sessions.list", params)
+
+    first = last = await page(0)
+    rows, offset = {row.key: row for row in first.sessions}, 0
+    while last.has_more and len(last.sessions) > LIST_OVERLAP:
+        offset += len(last.sessions) - LIST_OVERLAP
+        last = await page(offset)
+        rows |= {row.key: row for row in last.sessions}
+    if offset:  # A session written to meanwhile has moved to the first page.
+        rows |= {row.key: row for row in (await page(0)).sessions}
+    return rows, first.ts
+
+
+def _may_have_changed(row: Row, synced: int) -> bool:
+    return row.status == "running" or (row.updated_at or synced) >= synced - UPDATE_SLACK_MS
+
+
+async def _missed_messages(connection: Connection, key: str, mark: Mark) -> Missed:
+    """Pages back from the newest message until it meets the mark."""
+    found: dict[str, Json] = {}
+    params: Json = {"sessionKey": key, "limit": FIRST_PAGE, "maxChars": WHOLE_TEXT}
+    while True:
+        page = await connection.call_as(History, "chat.history", params)
+        for message in reversed(page.messages):
+            written = transcript.written_at(message)
+            kind = transcript.meta_of(message).get("kind")
+            if kind == "reset" and written > mark.at:
+                return Missed([*reversed(found.values())], written)
+            if transcript.id_of(message) == mark.message_id or 0 < written < mark.at:
+                return Missed([*reversed(found.values())])
+            if not kind and message.get("role") != "toolResult":  # Neither is ever broadcast.
+                found.setdefault(transcript.id_of(message), message)
+        if len(found) > RETENTION.max_events_per_log or not (page.has_more and page.next_offset):
+            cut = page.has_more or mark.message_id
+            return Missed([*reversed(found.values())], 0 if cut else None)
+        params |= {"limit": LATER_PAGES, "offset": page.next_offset}
+
+
+class CatchUp:
+    """One pass over a Gateway's sessions, against the watermarks of its log."""
+
+    def __init__(self, connection: Connection, stored: dict[str, bytes], blind_until: int) -> None:
+        """`blind_until` dates a loss of unknown time: clients attached before it hear of it."""
+        self._connection, self._blind_until = connection, blind_until
+        self._log, self._skew = connection.address.log, connection.skew
+        self._marks = marks.session_marks(stored)
+        self._first = Mark("", int(stored[marks.SINCE]) + self._skew)
+        self._synced = int(stored.get(marks.SYNCED, self._first.at))
+        #: To be saved once every event is.
+        self.new_marks: dict[str, bytes | None] = {}
+
+    async def events(self, rows: dict[str, Row], now: int) -> AsyncIterator[list[NewEvent]]:
+        """What the log lacks, in the order in which to append it."""
+        self.new_marks = {marks.SYNCED: b"%d" % now}
+        # Every session gets a mark, so that its deletion is noticed.
+        self.new_marks.update(marks.session_mark(k, self._first) for k in rows.keys() - self._marks)
+        oldest = now - int(RETENTION.max_age * 1000)
+        if self._synced < oldest:
+            cause = "The Gateway was not followed for longer than events are kept."
+            yield [self._gap("", "", Mark("", self._synced), cause, oldest - self._skew)]
+        else:
+            oldest = 0
+        changed = [row for row in rows.values() if _may_have_changed(row, self._synced)]
+        found: list[list[tuple[int, NewEvent]]] = []
+        for start in range(0, len(changed), SESSIONS_AT_ONCE):
+            some = changed[start : start + SESSIONS_AT_ONCE]
+            found += filter(None, await asyncio.gather(*(self._of(row, oldest) for row in some)))
+            if start + len(some) == len(changed) or sum(map(len, found)) > SORTED_TOGETHER:
+                yield [event for _, event in heapq.merge(*found, key=lambda timed: timed[0])]
+                found = []
+        yield [gap for key in self._marks.keys() - rows if (gap := await self._deletion(key))]
+
+    async def _of(self, row: Row, oldest: int) -> list[tuple[int, NewEvent]]:
+        mark = self._marks.get(row.key, self._first)
+        mark = mark if mark.at >= oldest else Mark("", oldest)
+        cause = f"{row.key} was reset while the Gateway was not followed."
+        try:
+            missed = await _missed_messages(self._connection, row.key, mark)
+        except ClawspanError as error:
+            if isinstance(error, Unanswered) or error.details.get("gateway_code") == "UNAVAILABLE":
+                raise
+            missed, cause = Missed([], 0), f"{row.key} could not be caught up. {error.message}"
+        events = []
+        if missed.cut_at is not None:
+            at = missed.cut_at - self._skew if missed.cut_at else self._blind_until
+            gap = self._gap(row.key, row.channel_name(), mark, cause, at)
+            moved = marks.session_mark(row.key, Mark("", missed.cut_at or mark.at))
+            events.append((missed.cut_at, gap._replace(mark=moved)))
+        for message in missed.messages:
+            owner = transcript.meta_of(message).get("senderIsOwner") is True
+            event = message_event(
+                self._log, row, message, self._skew, from_owner=owner, recovered=True
+            )
+            events.append((transcript.written_at(message), event))
+        if events:
+            self.new_marks.pop(marks.SESSION + row.key, None)
+        return events
+
+    async def _deletion(self, key: str) -> NewEvent | None:
+        with suppress(InvalidArgument):  # Its agent is gone too.
+            if (
+                await self._connection.call_as(Described, "sessions.describe", {"key": key})
+            ).session:
+                return None
+        self.new_marks[marks.SESSION + key] = None
+        cause = f"{key} was deleted while the Gateway was not followed."
+        return self._gap(key, "", self._marks[key], cause, self._blind_until)
+
+    def _gap(self, key: str, channel: str, mark: Mark, cause: str, at: int) -> NewEvent:
+        body = {"type": GAP, "sessionKey": key, "cause": cause}
+        name = f"gap {key} {mark.message_id} {mark.at}"
+        return new_event(self._log, name, body, at=at, channel=channel, recovered=True)

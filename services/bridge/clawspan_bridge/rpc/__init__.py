@@ -1,0 +1,1 @@
+"""The bridge as typed gRPC services."""
