@@ -26,7 +26,7 @@ from clawspan.v1 import origin_pb2 as clawspan_dot_v1_dot_origin__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x63lawspan/v1/registry_apps.proto\x12\x0b\x63lawspan.v1\x1a\x18\x63lawspan/v1/origin.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"x\n\x0eViewDescriptor\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06server\x18\x02 \x01(\t\x12\x0c\n\x04tool\x18\x03 \x01(\t\x12\x0b\n\x03uri\x18\x04 \x01(\t\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"7\n\x10ListViewsRequest\x12#\n\x06origin\x18\x01 \x01(\x0b\x32\x13.clawspan.v1.Origin\"?\n\x11ListViewsResponse\x12*\n\x05views\x18\x01 \x03(\x0b\x32\x1b.clawspan.v1.ViewDescriptor\"F\n\x0eGetViewRequest\x12#\n\x06origin\x18\x01 \x01(\x0b\x32\x13.clawspan.v1.Origin\x12\x0f\n\x07view_id\x18\x02 \x01(\t\"\xdf\x01\n\x0fGetViewResponse\x12)\n\x04view\x18\x01 \x01(\x0b\x32\x1b.clawspan.v1.ViewDescriptor\x12\x0c\n\x04html\x18\x02 \x01(\t\x12\x0f\n\x07ui_json\x18\x03 \x01(\t\x12\x11\n\ttool_json\x18\x04 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x05 \x01(\t\x12\x13\n\x0bresult_json\x18\x06 \x01(\t\x12\x11\n\tread_only\x18\x07 \x01(\x08\x12/\n\x0b\x65xpire_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"%\n\x13RedeemTicketRequest\x12\x0e\n\x06ticket\x18\x01 \x01(\t\"X\n\x14RedeemTicketResponse\x12\x0f\n\x07view_id\x18\x01 \x01(\t\x12/\n\x0b\x65xpire_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"O\n\x17RelayViewRequestRequest\x12\x0f\n\x07view_id\x18\x01 \x01(\t\x12\x0e\n\x06method\x18\x02 \x01(\t\x12\x13\n\x0bparams_json\x18\x03 \x01(\t\"R\n\x18RelayViewRequestResponse\x12\x15\n\x0bresult_json\x18\x01 \x01(\tH\x00\x12\x14\n\nerror_json\x18\x02 \x01(\tH\x00\x42\t\n\x07outcome2\xd4\x02\n\nAppService\x12J\n\tListViews\x12\x1d.clawspan.v1.ListViewsRequest\x1a\x1e.clawspan.v1.ListViewsResponse\x12\x44\n\x07GetView\x12\x1b.clawspan.v1.GetViewRequest\x1a\x1c.clawspan.v1.GetViewResponse\x12S\n\x0cRedeemTicket\x12 .clawspan.v1.RedeemTicketRequest\x1a!.clawspan.v1.RedeemTicketResponse\x12_\n\x10RelayViewRequest\x12$.clawspan.v1.RelayViewRequestRequest\x1a%.clawspan.v1.RelayViewRequestResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x63lawspan/v1/registry_apps.proto\x12\x0b\x63lawspan.v1\x1a\x18\x63lawspan/v1/origin.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"x\n\x0eViewDescriptor\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06server\x18\x02 \x01(\t\x12\x0c\n\x04tool\x18\x03 \x01(\t\x12\x0b\n\x03uri\x18\x04 \x01(\t\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"<\n\x15GetAppSettingsRequest\x12#\n\x06origin\x18\x01 \x01(\x0b\x32\x13.clawspan.v1.Origin\"W\n\x16GetAppSettingsResponse\x12\x0f\n\x07\x65nabled\x18\x01 \x01(\x08\x12\x16\n\x0esandbox_origin\x18\x02 \x01(\t\x12\x14\n\x0csandbox_port\x18\x03 \x01(\x05\"7\n\x10ListViewsRequest\x12#\n\x06origin\x18\x01 \x01(\x0b\x32\x13.clawspan.v1.Origin\"?\n\x11ListViewsResponse\x12*\n\x05views\x18\x01 \x03(\x0b\x32\x1b.clawspan.v1.ViewDescriptor\"W\n\x0eGetViewRequest\x12#\n\x06origin\x18\x01 \x01(\x0b\x32\x13.clawspan.v1.Origin\x12\x0f\n\x07view_id\x18\x02 \x01(\t\x12\x0f\n\x07rebuild\x18\x03 \x01(\x08\"\xdf\x01\n\x0fGetViewResponse\x12)\n\x04view\x18\x01 \x01(\x0b\x32\x1b.clawspan.v1.ViewDescriptor\x12\x0c\n\x04html\x18\x02 \x01(\t\x12\x0f\n\x07ui_json\x18\x03 \x01(\t\x12\x11\n\ttool_json\x18\x04 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x05 \x01(\t\x12\x13\n\x0bresult_json\x18\x06 \x01(\t\x12\x11\n\tread_only\x18\x07 \x01(\x08\x12/\n\x0b\x65xpire_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"%\n\x13RedeemTicketRequest\x12\x0e\n\x06ticket\x18\x01 \x01(\t\"X\n\x14RedeemTicketResponse\x12\x0f\n\x07view_id\x18\x01 \x01(\t\x12/\n\x0b\x65xpire_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"O\n\x17RelayViewRequestRequest\x12\x0f\n\x07view_id\x18\x01 \x01(\t\x12\x0e\n\x06method\x18\x02 \x01(\t\x12\x13\n\x0bparams_json\x18\x03 \x01(\t\"R\n\x18RelayViewRequestResponse\x12\x15\n\x0bresult_json\x18\x01 \x01(\tH\x00\x12\x14\n\nerror_json\x18\x02 \x01(\tH\x00\x42\t\n\x07outcome2\xaf\x03\n\nAppService\x12Y\n\x0eGetAppSettings\x12\".clawspan.v1.GetAppSettingsRequest\x1a#.clawspan.v1.GetAppSettingsResponse\x12J\n\tListViews\x12\x1d.clawspan.v1.ListViewsRequest\x1a\x1e.clawspan.v1.ListViewsResponse\x12\x44\n\x07GetView\x12\x1b.clawspan.v1.GetViewRequest\x1a\x1c.clawspan.v1.GetViewResponse\x12S\n\x0cRedeemTicket\x12 .clawspan.v1.RedeemTicketRequest\x1a!.clawspan.v1.RedeemTicketResponse\x12_\n\x10RelayViewRequest\x12$.clawspan.v1.RelayViewRequestRequest\x1a%.clawspan.v1.RelayViewRequestResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,22 +35,26 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_VIEWDESCRIPTOR']._serialized_start=107
   _globals['_VIEWDESCRIPTOR']._serialized_end=227
-  _globals['_LISTVIEWSREQUEST']._serialized_start=229
-  _globals['_LISTVIEWSREQUEST']._serialized_end=284
-  _globals['_LISTVIEWSRESPONSE']._serialized_start=286
-  _globals['_LISTVIEWSRESPONSE']._serialized_end=349
-  _globals['_GETVIEWREQUEST']._serialized_start=351
-  _globals['_GETVIEWREQUEST']._serialized_end=421
-  _globals['_GETVIEWRESPONSE']._serialized_start=424
-  _globals['_GETVIEWRESPONSE']._serialized_end=647
-  _globals['_REDEEMTICKETREQUEST']._serialized_start=649
-  _globals['_REDEEMTICKETREQUEST']._serialized_end=686
-  _globals['_REDEEMTICKETRESPONSE']._serialized_start=688
-  _globals['_REDEEMTICKETRESPONSE']._serialized_end=776
-  _globals['_RELAYVIEWREQUESTREQUEST']._serialized_start=778
-  _globals['_RELAYVIEWREQUESTREQUEST']._serialized_end=857
-  _globals['_RELAYVIEWREQUESTRESPONSE']._serialized_start=859
-  _globals['_RELAYVIEWREQUESTRESPONSE']._serialized_end=941
-  _globals['_APPSERVICE']._serialized_start=944
-  _globals['_APPSERVICE']._serialized_end=1284
+  _globals['_GETAPPSETTINGSREQUEST']._serialized_start=229
+  _globals['_GETAPPSETTINGSREQUEST']._serialized_end=289
+  _globals['_GETAPPSETTINGSRESPONSE']._serialized_start=291
+  _globals['_GETAPPSETTINGSRESPONSE']._serialized_end=378
+  _globals['_LISTVIEWSREQUEST']._serialized_start=380
+  _globals['_LISTVIEWSREQUEST']._serialized_end=435
+  _globals['_LISTVIEWSRESPONSE']._serialized_start=437
+  _globals['_LISTVIEWSRESPONSE']._serialized_end=500
+  _globals['_GETVIEWREQUEST']._serialized_start=502
+  _globals['_GETVIEWREQUEST']._serialized_end=589
+  _globals['_GETVIEWRESPONSE']._serialized_start=592
+  _globals['_GETVIEWRESPONSE']._serialized_end=815
+  _globals['_REDEEMTICKETREQUEST']._serialized_start=817
+  _globals['_REDEEMTICKETREQUEST']._serialized_end=854
+  _globals['_REDEEMTICKETRESPONSE']._serialized_start=856
+  _globals['_REDEEMTICKETRESPONSE']._serialized_end=944
+  _globals['_RELAYVIEWREQUESTREQUEST']._serialized_start=946
+  _globals['_RELAYVIEWREQUESTREQUEST']._serialized_end=1025
+  _globals['_RELAYVIEWREQUESTRESPONSE']._serialized_start=1027
+  _globals['_RELAYVIEWREQUESTRESPONSE']._serialized_end=1109
+  _globals['_APPSERVICE']._serialized_start=1112
+  _globals['_APPSERVICE']._serialized_end=1543
 # @@protoc_insertion_point(module_scope)

@@ -56,6 +56,52 @@ class ViewDescriptor(_message.Message):
 Global___ViewDescriptor: _TypeAlias = ViewDescriptor  # noqa: Y015
 
 @_typing.final
+class GetAppSettingsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ORIGIN_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def origin(self) -> _origin_pb2.Origin: ...
+    def __init__(
+        self,
+        *,
+        origin: _origin_pb2.Origin | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["origin", b"origin"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["origin", b"origin"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetAppSettingsRequest: _TypeAlias = GetAppSettingsRequest  # noqa: Y015
+
+@_typing.final
+class GetAppSettingsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENABLED_FIELD_NUMBER: _builtins.int
+    SANDBOX_ORIGIN_FIELD_NUMBER: _builtins.int
+    SANDBOX_PORT_FIELD_NUMBER: _builtins.int
+    enabled: _builtins.bool
+    sandbox_origin: _builtins.str
+    """Empty and zero where they are not set."""
+    sandbox_port: _builtins.int
+    def __init__(
+        self,
+        *,
+        enabled: _builtins.bool = ...,
+        sandbox_origin: _builtins.str = ...,
+        sandbox_port: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["enabled", b"enabled", "sandbox_origin", b"sandbox_origin", "sandbox_port", b"sandbox_port"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetAppSettingsResponse: _TypeAlias = GetAppSettingsResponse  # noqa: Y015
+
+@_typing.final
 class ListViewsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -101,7 +147,10 @@ class GetViewRequest(_message.Message):
 
     ORIGIN_FIELD_NUMBER: _builtins.int
     VIEW_ID_FIELD_NUMBER: _builtins.int
+    REBUILD_FIELD_NUMBER: _builtins.int
     view_id: _builtins.str
+    rebuild: _builtins.bool
+    """Rebuild a view of another replica, for when no replica has owned up to it."""
     @_builtins.property
     def origin(self) -> _origin_pb2.Origin: ...
     def __init__(
@@ -109,10 +158,11 @@ class GetViewRequest(_message.Message):
         *,
         origin: _origin_pb2.Origin | None = ...,
         view_id: _builtins.str = ...,
+        rebuild: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["origin", b"origin"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["origin", b"origin", "view_id", b"view_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["origin", b"origin", "rebuild", b"rebuild", "view_id", b"view_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -137,14 +187,15 @@ class GetViewResponse(_message.Message):
     tool_json: _builtins.str
     """MCP's `Tool`."""
     arguments_json: _builtins.str
-    """The call's arguments and its `CallToolResult`. Both are empty in a read-only view."""
+    """The call's arguments and its `CallToolResult`. Both are empty in a rebuilt view."""
     result_json: _builtins.str
     read_only: _builtins.bool
+    """Rebuilt, or the session that opened it has ended or lost the server."""
     @_builtins.property
     def view(self) -> Global___ViewDescriptor: ...
     @_builtins.property
     def expire_time(self) -> _timestamp_pb2.Timestamp:
-        """When the lease ends. Absent in a read-only view."""
+        """When the lease ends. Absent in a rebuilt view."""
 
     def __init__(
         self,

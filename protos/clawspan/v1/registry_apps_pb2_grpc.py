@@ -27,8 +27,9 @@ if _version_not_supported:
 
 class AppServiceStub:
     """The views of MCP Apps. A successful call of a tool that has an App opens a view, whose content
-    is leased in one replica's memory for ten minutes. Every RPC fails with FAILED_PRECONDITION
-    (reason APPS_DISABLED) unless `mcp.apps.enabled` is set.
+    is leased in one replica's memory for ten minutes. A view is for the caller who opened it and
+    for admins; once its ticket is redeemed, also for the web service. An RPC that names a view or a
+    ticket of another replica fails with NOT_FOUND (reason OTHER_REPLICA).
     """
 
     def __init__(self, channel):
@@ -37,6 +38,11 @@ class AppServiceStub:
         Args:
             channel: A grpc.Channel.
         """
+        self.GetAppSettings = channel.unary_unary(
+                '/clawspan.v1.AppService/GetAppSettings',
+                request_serializer=clawspan_dot_v1_dot_registry__apps__pb2.GetAppSettingsRequest.SerializeToString,
+                response_deserializer=clawspan_dot_v1_dot_registry__apps__pb2.GetAppSettingsResponse.FromString,
+                _registered_method=True)
         self.ListViews = channel.unary_unary(
                 '/clawspan.v1.AppService/ListViews',
                 request_serializer=clawspan_dot_v1_dot_registry__apps__pb2.ListViewsRequest.SerializeToString,
@@ -61,9 +67,17 @@ class AppServiceStub:
 
 class AppServiceServicer:
     """The views of MCP Apps. A successful call of a tool that has an App opens a view, whose content
-    is leased in one replica's memory for ten minutes. Every RPC fails with FAILED_PRECONDITION
-    (reason APPS_DISABLED) unless `mcp.apps.enabled` is set.
+    is leased in one replica's memory for ten minutes. A view is for the caller who opened it and
+    for admins; once its ticket is redeemed, also for the web service. An RPC that names a view or a
+    ticket of another replica fails with NOT_FOUND (reason OTHER_REPLICA).
     """
+
+    def GetAppSettings(self, request, context):
+        """The `mcp.apps` section. Scope: read, call or service:web.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
 
     def ListViews(self, request, context):
         """Lists the views of the last day, newest first, at most 100. Scope: call.
@@ -73,14 +87,16 @@ class AppServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetView(self, request, context):
-        """Returns a view. Without its lease, the view is rebuilt read-only. Scope: call.
+        """Returns a view. Without its lease, the view is rebuilt read-only. FAILED_PRECONDITION
+        (reason APPS_DISABLED) while Apps are off. Scope: call or service:web.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def RedeemTicket(self, request, context):
-        """Names the view that a ticket opens. NOT_FOUND once the ticket has expired. Scope: call.
+        """Names the view that a ticket opens. NOT_FOUND once the ticket has expired.
+        Scope: call or service:web.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -89,7 +105,7 @@ class AppServiceServicer:
     def RelayViewRequest(self, request, context):
         """Carries an App's request to its own server, with the rights of the session that opened the
         view. FAILED_PRECONDITION (reason VIEW_READ_ONLY) without the lease. Cancelling the RPC cancels
-        the request. Scope: call.
+        the request. Scope: call or service:web.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -98,6 +114,11 @@ class AppServiceServicer:
 
 def add_AppServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
+            'GetAppSettings': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetAppSettings,
+                    request_deserializer=clawspan_dot_v1_dot_registry__apps__pb2.GetAppSettingsRequest.FromString,
+                    response_serializer=clawspan_dot_v1_dot_registry__apps__pb2.GetAppSettingsResponse.SerializeToString,
+            ),
             'ListViews': grpc.unary_unary_rpc_method_handler(
                     servicer.ListViews,
                     request_deserializer=clawspan_dot_v1_dot_registry__apps__pb2.ListViewsRequest.FromString,
@@ -128,9 +149,37 @@ def add_AppServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class AppService:
     """The views of MCP Apps. A successful call of a tool that has an App opens a view, whose content
-    is leased in one replica's memory for ten minutes. Every RPC fails with FAILED_PRECONDITION
-    (reason APPS_DISABLED) unless `mcp.apps.enabled` is set.
+    is leased in one replica's memory for ten minutes. A view is for the caller who opened it and
+    for admins; once its ticket is redeemed, also for the web service. An RPC that names a view or a
+    ticket of another replica fails with NOT_FOUND (reason OTHER_REPLICA).
     """
+
+    @staticmethod
+    def GetAppSettings(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/clawspan.v1.AppService/GetAppSettings',
+            clawspan_dot_v1_dot_registry__apps__pb2.GetAppSettingsRequest.SerializeToString,
+            clawspan_dot_v1_dot_registry__apps__pb2.GetAppSettingsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
 
     @staticmethod
     def ListViews(request,

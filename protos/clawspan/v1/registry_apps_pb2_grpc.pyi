@@ -28,51 +28,74 @@ GRPC_VERSION: str
 
 class AppServiceStub:
     """The views of MCP Apps. A successful call of a tool that has an App opens a view, whose content
-    is leased in one replica's memory for ten minutes. Every RPC fails with FAILED_PRECONDITION
-    (reason APPS_DISABLED) unless `mcp.apps.enabled` is set.
+    is leased in one replica's memory for ten minutes. A view is for the caller who opened it and
+    for admins; once its ticket is redeemed, also for the web service. An RPC that names a view or a
+    ticket of another replica fails with NOT_FOUND (reason OTHER_REPLICA).
     """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> AppServiceAsyncStub: ...
+    GetAppSettings: _grpc.UnaryUnaryMultiCallable[_registry_apps_pb2.GetAppSettingsRequest, _registry_apps_pb2.GetAppSettingsResponse]
+    """The `mcp.apps` section. Scope: read, call or service:web."""
     ListViews: _grpc.UnaryUnaryMultiCallable[_registry_apps_pb2.ListViewsRequest, _registry_apps_pb2.ListViewsResponse]
     """Lists the views of the last day, newest first, at most 100. Scope: call."""
     GetView: _grpc.UnaryUnaryMultiCallable[_registry_apps_pb2.GetViewRequest, _registry_apps_pb2.GetViewResponse]
-    """Returns a view. Without its lease, the view is rebuilt read-only. Scope: call."""
+    """Returns a view. Without its lease, the view is rebuilt read-only. FAILED_PRECONDITION
+    (reason APPS_DISABLED) while Apps are off. Scope: call or service:web.
+    """
     RedeemTicket: _grpc.UnaryUnaryMultiCallable[_registry_apps_pb2.RedeemTicketRequest, _registry_apps_pb2.RedeemTicketResponse]
-    """Names the view that a ticket opens. NOT_FOUND once the ticket has expired. Scope: call."""
+    """Names the view that a ticket opens. NOT_FOUND once the ticket has expired.
+    Scope: call or service:web.
+    """
     RelayViewRequest: _grpc.UnaryUnaryMultiCallable[_registry_apps_pb2.RelayViewRequestRequest, _registry_apps_pb2.RelayViewRequestResponse]
     """Carries an App's request to its own server, with the rights of the session that opened the
     view. FAILED_PRECONDITION (reason VIEW_READ_ONLY) without the lease. Cancelling the RPC cancels
-    the request. Scope: call.
+    the request. Scope: call or service:web.
     """
 
 @_typing.type_check_only
 class AppServiceAsyncStub(AppServiceStub):
     """The views of MCP Apps. A successful call of a tool that has an App opens a view, whose content
-    is leased in one replica's memory for ten minutes. Every RPC fails with FAILED_PRECONDITION
-    (reason APPS_DISABLED) unless `mcp.apps.enabled` is set.
+    is leased in one replica's memory for ten minutes. A view is for the caller who opened it and
+    for admins; once its ticket is redeemed, also for the web service. An RPC that names a view or a
+    ticket of another replica fails with NOT_FOUND (reason OTHER_REPLICA).
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
+    GetAppSettings: _aio.UnaryUnaryMultiCallable[_registry_apps_pb2.GetAppSettingsRequest, _registry_apps_pb2.GetAppSettingsResponse]  # type: ignore[assignment]
+    """The `mcp.apps` section. Scope: read, call or service:web."""
     ListViews: _aio.UnaryUnaryMultiCallable[_registry_apps_pb2.ListViewsRequest, _registry_apps_pb2.ListViewsResponse]  # type: ignore[assignment]
     """Lists the views of the last day, newest first, at most 100. Scope: call."""
     GetView: _aio.UnaryUnaryMultiCallable[_registry_apps_pb2.GetViewRequest, _registry_apps_pb2.GetViewResponse]  # type: ignore[assignment]
-    """Returns a view. Without its lease, the view is rebuilt read-only. Scope: call."""
+    """Returns a view. Without its lease, the view is rebuilt read-only. FAILED_PRECONDITION
+    (reason APPS_DISABLED) while Apps are off. Scope: call or service:web.
+    """
     RedeemTicket: _aio.UnaryUnaryMultiCallable[_registry_apps_pb2.RedeemTicketRequest, _registry_apps_pb2.RedeemTicketResponse]  # type: ignore[assignment]
-    """Names the view that a ticket opens. NOT_FOUND once the ticket has expired. Scope: call."""
+    """Names the view that a ticket opens. NOT_FOUND once the ticket has expired.
+    Scope: call or service:web.
+    """
     RelayViewRequest: _aio.UnaryUnaryMultiCallable[_registry_apps_pb2.RelayViewRequestRequest, _registry_apps_pb2.RelayViewRequestResponse]  # type: ignore[assignment]
     """Carries an App's request to its own server, with the rights of the session that opened the
     view. FAILED_PRECONDITION (reason VIEW_READ_ONLY) without the lease. Cancelling the RPC cancels
-    the request. Scope: call.
+    the request. Scope: call or service:web.
     """
 
 class AppServiceServicer(metaclass=_abc_1.ABCMeta):
     """The views of MCP Apps. A successful call of a tool that has an App opens a view, whose content
-    is leased in one replica's memory for ten minutes. Every RPC fails with FAILED_PRECONDITION
-    (reason APPS_DISABLED) unless `mcp.apps.enabled` is set.
+    is leased in one replica's memory for ten minutes. A view is for the caller who opened it and
+    for admins; once its ticket is redeemed, also for the web service. An RPC that names a view or a
+    ticket of another replica fails with NOT_FOUND (reason OTHER_REPLICA).
     """
+
+    @_abc_1.abstractmethod
+    def GetAppSettings(
+        self,
+        request: _registry_apps_pb2.GetAppSettingsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_registry_apps_pb2.GetAppSettingsResponse, _abc.Awaitable[_registry_apps_pb2.GetAppSettingsResponse]]:
+        """The `mcp.apps` section. Scope: read, call or service:web."""
 
     @_abc_1.abstractmethod
     def ListViews(
@@ -88,7 +111,9 @@ class AppServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _registry_apps_pb2.GetViewRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_registry_apps_pb2.GetViewResponse, _abc.Awaitable[_registry_apps_pb2.GetViewResponse]]:
-        """Returns a view. Without its lease, the view is rebuilt read-only. Scope: call."""
+        """Returns a view. Without its lease, the view is rebuilt read-only. FAILED_PRECONDITION
+        (reason APPS_DISABLED) while Apps are off. Scope: call or service:web.
+        """
 
     @_abc_1.abstractmethod
     def RedeemTicket(
@@ -96,7 +121,9 @@ class AppServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _registry_apps_pb2.RedeemTicketRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_registry_apps_pb2.RedeemTicketResponse, _abc.Awaitable[_registry_apps_pb2.RedeemTicketResponse]]:
-        """Names the view that a ticket opens. NOT_FOUND once the ticket has expired. Scope: call."""
+        """Names the view that a ticket opens. NOT_FOUND once the ticket has expired.
+        Scope: call or service:web.
+        """
 
     @_abc_1.abstractmethod
     def RelayViewRequest(
@@ -106,7 +133,7 @@ class AppServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_registry_apps_pb2.RelayViewRequestResponse, _abc.Awaitable[_registry_apps_pb2.RelayViewRequestResponse]]:
         """Carries an App's request to its own server, with the rights of the session that opened the
         view. FAILED_PRECONDITION (reason VIEW_READ_ONLY) without the lease. Cancelling the RPC cancels
-        the request. Scope: call.
+        the request. Scope: call or service:web.
         """
 
 def add_AppServiceServicer_to_server(servicer: AppServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

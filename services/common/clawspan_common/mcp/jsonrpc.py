@@ -15,6 +15,7 @@ INVALID_REQUEST = -32600
 METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
+NO_RESOURCE = -32002
 UNSUPPORTED_PROTOCOL_VERSION = -32022
 
 encode = msgspec.json.Encoder().encode
@@ -58,10 +59,16 @@ _decode = msgspec.json.Decoder(Message).decode
 _ESCAPE = re.compile(rb"(?i)\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)")
 
 
+def one_line(document: bytes) -> bytes:
+    """A tab means what a line break does in JSON: space between tokens, an error in a string."""
+    if b"\n" in document or b"\r" in document:
+        return document.replace(b"\n", b"\t").replace(b"\r", b"\t")
+    return document
+
+
 def parse(frame: bytes) -> Message:
     """What it returns holds no line break, so any part of it can go into a one-line frame."""
-    if b"\n" in frame or b"\r" in frame:
-        frame = frame.replace(b"\n", b"\t").replace(b"\r", b"\t")  # As wrong inside a string.
+    frame = one_line(frame)
     try:
         try:
             return _decode(frame)

@@ -14,6 +14,11 @@ LOG_LEVEL_KEY = "io.modelcontextprotocol/logLevel"
 SERVER_INFO_KEY = "io.modelcontextprotocol/serverInfo"
 SUBSCRIPTION_KEY = "io.modelcontextprotocol/subscriptionId"
 
+#: What a server may ask of a client that declares it.
+CLIENT_FEATURES = ("elicitation", "roots", "sampling")
+APP_MIME_TYPE = "text/html;profile=mcp-app"
+APPS_ABILITY: Json = {"extensions": {"io.modelcontextprotocol/ui": {"mimeTypes": [APP_MIME_TYPE]}}}
+
 #: Change notices, each with the flag of `subscriptions/listen` that asks for it.
 LIST_CHANGES = {
     "notifications/tools/list_changed": "toolsListChanged",

@@ -102,6 +102,9 @@ class Session:
     def capabilities(self) -> Json:
         raise NotImplementedError
 
+    async def introduce(self, request: Request) -> None:
+        """Runs before `capabilities` and `instructions` are read for a client."""
+
     async def answer(self, request: Request) -> Json | Raw:
         """The result of a request. It is cancelled when the client cancels or leaves."""
         raise RpcError(jsonrpc.METHOD_NOT_FOUND, f"Method not found: {request.message.method}")
@@ -282,9 +285,11 @@ class Session:
         match request.message.method, self.stateless:
             case "initialize", False:
                 opening = {"protocolVersion": self.state.revision, "serverInfo": self._info()}
-                return opening | self._introduction()
+                return opening | await self._introduction(request)
             case "server/discover", True:
-                return {"supportedVersions": STATELESS_REVISIONS} | self._introduction()
+                return {"supportedVersions": STATELESS_REVISIONS} | await self._introduction(
+                    request
+                )
             case "ping", False:
                 return {}
             case "resources/subscribe" | "resources/unsubscribe", False:
@@ -296,7 +301,8 @@ class Session:
     def _info(self) -> Json:
         return {"name": self.name, "version": VERSION}
 
-    def _introduction(self) -> Json:
+    async def _introduction(self, request: Request) -> Json:
+        await self.introduce(request)
         told = {"instructions": self.instructions} if self.instructions else {}
         return {"capabilities": self.capabilities(), **told}
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from clawspan_registry.definitions.definition import Definition
+
 
 def matches(pattern: str, name: str) -> bool:
     """Whether `pattern` covers the whole name. `*` is the only wildcard; time is linear."""
@@ -27,6 +29,10 @@ def any_matches(patterns: Iterable[str], name: str) -> bool:
 class ToolFilter(NamedTuple):
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, definition: Definition) -> "ToolFilter":
+        return cls(tuple(definition.include), tuple(definition.exclude))
 
     def allows(self, name: str) -> bool:
         included = not self.include or any_matches(self.include, name)

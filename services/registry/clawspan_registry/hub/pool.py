@@ -1,0 +1,98 @@
+"""All runtimes of this process: handing them out, sharing them, and ending them."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from clawspan_common.audit import Audit
+from clawspan_common.errors import ClawspanError
+from clawspan_common.metrics import Gauge
+from clawspan_common.rpc.service import Context
+from clawspan_registry.hub.cache import CatalogCache
+from clawspan_registry.hub.client import Client
+from clawspan_registry.hub.reload import last_reload
+from clawspan_registry.hub.runtime import Plan, Runtime
+from clawspan_registry.upstream.connection import Connection
+
+log = logging.getLogger(__name__)
+
+#: How often edits, `reload` and idle servers are looked for.
+TICK_SECONDS = 0.5
+CONNECTIONS = Gauge("hub_connections", "Servers that the hub is connected to.")
+
+
+class Pool:
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.audit = Audit(context.store)
+        #: Changes with each `reload`.
+        self.generation = 0
+        self._cache = CatalogCache(context.store)
+        self._connections: set[Connection] = set()
+        self._runtimes: set[Runtime] = set()
+        self._shared: dict[str, Runtime] = {}
+        #: Those without a client, whose last calls are still in flight.
+        self._retired: set[Runtime] = set()
+        self._closing: set[asyncio.Task[None]] = set()
+        self._watchers: set[Callable[[float], Awaitable[None]]] = set()
+        self._ticker: asyncio.Task[None] | None = None
+        CONNECTIONS.follow(self._connections.__len__)
+
+    def acquire(self, plan: Plan, client: Client) -> Runtime:
+        runtime = self._shared.get(plan.key) if plan.shared else None
+        runtime = runtime or Runtime(plan, self._cache, self._connections)
+        if plan.shared:
+            self._shared[plan.key] = runtime
+        self._runtimes.add(runtime)
+        runtime.audience.clients[client] = frozenset()
+        return runtime
+
+    def release(self, runtime: Runtime, client: Client) -> None:
+        """The last client's leaving ends a runtime, once its calls in flight have finished."""
+        del runtime.audience.clients[client]
+        if not runtime.audience.clients:
+            if runtime.plan.shared:
+                del self._shared[runtime.plan.key]
+            self._retired.add(runtime)
+            self._close_if_done(runtime)
+
+    def watch(self, watcher: Callable[[float], Awaitable[None]]) -> None:
+        """Call `watcher` with the time at each tick. Without watchers, nothing runs."""
+        self._watchers.add(watcher)
+        self._ticker = self._ticker or asyncio.create_task(self._tick())
+
+    def unwatch(self, watcher: Callable[[float], Awaitable[None]]) -> None:
+        self._watchers.discard(watcher)
+
+    async def check_reload(self) -> None:
+        with suppress(ClawspanError):  # Servers that run are of use without the store too.
+            self.generation = max(self.generation, await last_reload(self.context.store))
+
+    async def close(self) -> None:
+        if self._ticker:
+            self._ticker.cancel()
+        await asyncio.gather(*self._closing, *(runtime.close() for runtime in self._runtimes))
+        await self.audit.close()
+
+    def _close_if_done(self, runtime: Runtime) -> None:
+        if not runtime.busy:
+            self._retired.discard(runtime)
+            self._runtimes.discard(runtime)
+            task = asyncio.create_task(runtime.close())
+            self._closing.add(task)
+            task.add_done_callback(self._closing.discard)
+
+    async def _tick(self) -> None:
+        while self._watchers or self._retired:
+            await asyncio.sleep(TICK_SECONDS)
+            await self.check_reload()
+            now = time.monotonic()
+            calls = (watcher(now) for watcher in self._watchers)
+            for outcome in await asyncio.gather(*calls, return_exceptions=True):
+                if isinstance(outcome, Exception):
+                    log.error("cannot keep a hub session current", exc_info=outcome)
+            for runtime in list(self._retired):
+                self._close_if_done(runtime)
+        self._ticker = None

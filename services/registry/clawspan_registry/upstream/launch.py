@@ -1,0 +1,137 @@
+"""From a saved definition to all that it takes to reach its server."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from clawspan_common import redaction
+from clawspan_common.rpc.access import Caller
+from clawspan_common.rpc.service import Context
+from clawspan_registry.definitions.definition import STDIO, Definition
+from clawspan_registry.definitions.snapshot import Snapshot, secret_names
+from clawspan_registry.upstream import environment
+
+if TYPE_CHECKING:
+    from clawspan.v1.oauth_secrets_pb2_grpc import SecretServiceAsyncStub
+    from clawspan_registry.logins.bearer import Bearer
+
+#: Keys of an entry that change what is offered of a server, but not the connection to it.
+_PRESENTATION = ("toolFilter", "codex", "enabled")
+
+
+@dataclass(frozen=True, repr=False)
+class Launch:
+    #: With its references expanded.
+    definition: Definition
+    #: The folder and environment of whoever the server runs for.
+    host_folder: str
+    host_env: Mapping[str, str]
+    connect_timeout: float
+    bearer: Bearer | None = None
+    #: Every value that must stay out of messages.
+    secrets: set[str] = field(default_factory=set)
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.host_folder, self.definition.cwd if self.is_stdio else "")
+
+    @property
+    def is_stdio(self) -> bool:
+        return self.definition.transport == STDIO
+
+    @property
+    def request_timeout(self) -> float:
+        return self.definition.request_timeout_ms / 1000
+
+    def child_env(self) -> dict[str, str]:
+        own = {k: v for k, v in self.definition.env.items() if not environment.is_blocked(k)}
+        return environment.inherited(self.host_env) | environment.passed_on(self.host_env) | own
+
+    def warnings(self) -> list[str]:
+        blocked = filter(environment.is_blocked, self.definition.env if self.is_stdio else ())
+        advice = f"To pass it on purpose, export it and name it in {environment.PASS_ENV}."
+        return [f"env.{key} is blocked, so it was left out. {advice}" for key in blocked]
+
+    def scrub(self, text: str) -> str:
+        """For whatever a server says that goes into a message of ours."""
+        return redaction.redact_text(text, self.secrets)
+
+
+async def prepare(
+    definition: Definition,
+    snapshot: Snapshot,
+    context: Context,
+    caller: Caller,
+    connect_timeout: float | None = None,
+) -> Launch:
+    """Raises, before anything is sent to the server, if a reference has no value."""
+    snapshot.require_usable(definition)
+    secrets = await _fetch_secrets(context, secret_names(definition))
+    expanded, origin = snapshot.expanded(definition, secrets), snapshot.host.origin
+    passed = environment.passed_on(origin.env)
+    return Launch(
+        expanded,
+        origin.cwd,
+        origin.env,
+        connect_timeout or expanded.connect_timeout_ms / 1000,
+        _bearer(expanded, snapshot, context, caller) if expanded.uses_oauth else None,
+        {*secrets.values(), *_secrets_in(expanded, passed)},
+    )
+
+
+def outline(definition: Definition, snapshot: Snapshot) -> Definition:
+    """Expanded but for its named secrets, which are fetched only to connect."""
+    return snapshot.expanded(definition, {name: f"<{name}>" for name in secret_names(definition)})
+
+
+def apps_enabled(snapshot: Snapshot) -> bool:
+    apps = snapshot.section.get("apps")
+    return isinstance(apps, dict) and apps.get("enabled") is True
+
+
+def identity(definition: Definition, snapshot: Snapshot, *, with_host: bool = True) -> str:
+    """Equal for two definitions that reach the same server in the same way.
+
+    Without the host, a child's inherited folder and environment do not count.
+    """
+    expanded, origin = outline(definition, snapshot), snapshot.host.origin
+    entry = {key: value for key, value in expanded.entry.items() if key not in _PRESENTATION}
+    facts: list[object] = [snapshot.location, definition.name, entry]
+    if expanded.transport == STDIO:
+        facts.append(environment.passed_on(origin.env))
+        if with_host:
+            facts += [str(Path(origin.cwd, expanded.cwd)), origin.env.get("PATH")]
+    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
+
+
+async def _fetch_secrets(context: Context, names: list[str]) -> dict[str, str]:
+    if not names:
+        return {}
+    from clawspan.v1 import oauth_secrets_pb2
+
+    secrets: SecretServiceAsyncStub = context.peers.client(oauth_secrets_pb2)
+    return dict(
+        (await secrets.ResolveSecrets(oauth_secrets_pb2.ResolveSecretsRequest(names=names))).values
+    )
+
+
+def _bearer(expanded: Definition, snapshot: Snapshot, context: Context, caller: Caller) -> Bearer:
+    from clawspan_registry.logins.bearer import Bearer
+    from clawspan_registry.logins.target import login_target
+
+    return Bearer(context.peers, login_target(expanded, snapshot, caller), snapshot.host.origin)
+
+
+def _secrets_in(definition: Definition, passed: Mapping[str, str]) -> list[str]:
+    named = {**passed, **definition.env, **definition.headers}
+    values = [value for name, value in named.items() if redaction.is_secret_name(name)]
+    shown = redaction.redact_args(definition.args)
+    values += [arg for arg, masked in zip(definition.args, shown, strict=True) if arg != masked]
+    # A server may quote the token of `Bearer TOKEN` or `--key=TOKEN` alone.
+    tails = [value.rpartition(mark)[2] for value in values for mark in " ="]
+    return [*definition.hidden, *values, *tails]

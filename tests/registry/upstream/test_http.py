@@ -1,0 +1,153 @@
+import base64
+import ssl
+
+import pytest
+
+from clawspan_common.errors import ClawspanError
+from tests.support.certificates import Authority
+from tests.support.upstream import logged
+from tests.support.upstream_http import HttpUpstream
+
+
+@pytest.fixture
+def server(log):
+    with HttpUpstream(log=str(log)) as server:
+        yield server
+
+
+@pytest.mark.parametrize("style", ["json", "events", "resumed"])
+async def test_streamable_http_carries_headers_and_the_session_then_ends_it(rig, style):
+    with HttpUpstream(style, tools=["a"], revision="2025-03-26") as server:
+        probed = await rig.probe(server.entry(headers={"X-Key": "${KEY}"}), KEY="k")
+    assert probed.tools == ["a"]
+    assert {headers["x-key"] for *_, headers in server.requests} == {"k"}
+    assert server.requests[-1][2]["mcp-protocol-version"] == "2025-03-26"
+    assert not server.sessions
+
+
+@pytest.mark.parametrize(("path", "kind"), [("/sse", "sse"), ("/mcp", "streamable-http")])
+async def test_a_bare_url_is_tried_as_sse_and_then_as_streamable_http(rig, server, path, kind):
+    assert (await rig.probe({"url": server.base + path})).transport == kind
+    assert server.requests[0][0] == "GET"
+
+
+async def test_a_named_transport_is_not_second_guessed(rig, server):
+    with pytest.raises(ClawspanError, match="--transport streamable-http"):
+        await rig.probe(server.entry(transport="sse"))
+
+
+async def test_a_user_and_password_in_the_url_become_basic_authentication(rig, server):
+    await rig.probe(server.entry(url=server.base.replace("//", "//me:p%40ss@") + "/mcp"))
+    assert (
+        server.requests[0][2]["authorization"] == "Basic " + base64.b64encode(b"me:p@ss").decode()
+    )
+
+
+async def test_headers_follow_a_redirect_within_the_origin_only(rig, server):
+    with HttpUpstream() as other:
+        server.redirects = {"/mcp": "/moved", "/moved": f"{other.base}/mcp"}
+        await rig.probe(server.entry(headers={"X-Key": "k", "Authorization": "Bearer t"}))
+    assert all("x-key" in h and "mcp-session-id" not in h for *_, h in server.requests)
+    assert other.requests
+    assert not any({"x-key", "authorization"} & set(h) for *_, h in other.requests)
+
+
+async def test_a_loop_of_redirects_ends(rig, server):
+    server.redirects = {"/mcp": "/mcp"}
+    with pytest.raises(ClawspanError, match="redirects over 20"):
+        await rig.probe(server.entry())
+
+
+@pytest.mark.parametrize(
+    ("status", "said"),
+    [(401, "clawspan login s"), (404, "Check its `url`"), (503, "later"), (200, "without an MCP")],
+)
+async def test_a_refusal_names_the_next_step_and_no_secret(rig, server, status, said):
+    server.refusal = status, "neither from-header nor from-query is right"
+    url, headers = f"{server.base}/mcp?token=from-query", {"X-Api-Key": "from-header"}
+    with pytest.raises(ClawspanError, match=said) as failure:
+        await rig.probe(server.entry(url=url, headers=headers))
+    assert "from-" not in failure.value.message
+
+
+async def test_a_header_that_would_smuggle_another_is_refused_without_being_quoted(rig, server):
+    with pytest.raises(ClawspanError, match="not valid HTTP") as failure:
+        await rig.probe(server.entry(headers={"X-A": "hush\r\nX-B: 1"}))
+    assert "hush" not in failure.value.message
+    assert not server.requests
+
+
+async def test_a_server_that_is_down_is_reported(rig):
+    with HttpUpstream() as server:
+        pass
+    with pytest.raises(ClawspanError, match="Cannot connect"):
+        await rig.probe({"url": server.base})
+
+
+async def test_tls_is_verified_unless_told_otherwise_and_a_client_certificate_is_shown(rig):
+    authority = Authority(rig.folder / "ca")
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=authority.path)
+    tls.load_cert_chain(*authority.issue("server"))
+    tls.verify_mode = ssl.CERT_REQUIRED
+    mine = dict(zip(("clientCert", "clientKey"), map(str, authority.issue("me")), strict=True))
+    with HttpUpstream(tls=tls, tools=["a"]) as server:
+        with pytest.raises(ClawspanError, match="CERTIFICATE_VERIFY_FAILED"):
+            await rig.probe(server.entry(**mine))
+        with pytest.raises(ClawspanError):
+            await rig.probe(server.entry(sslVerify=False))
+        with pytest.raises(ClawspanError, match="PEM files"):
+            await rig.probe(server.entry(clientCert="openclaw.json"))
+        assert not server.requests
+        assert (await rig.probe(server.entry(sslVerify=False, **mine))).tools == ["a"]
+        assert (await rig.probe(server.entry(**mine), SSL_CERT_FILE=str(authority.path))).tools
+
+
+async def test_an_expired_session_fails_one_call_without_repeating_it_then_reconnects(
+    rig, server, log
+):
+    rig.save({"s": server.entry()})
+    client = await rig.connect()
+    await client.data("s__echo")
+    for _ in range(4):  # More often than would pause a failing server.
+        server.sessions.clear()
+        assert "ended the session" in await client.error("s__echo")
+    assert await client.data("s__echo")
+    assert len(logged(log, "call")) == 2
+
+
+async def test_a_session_that_expired_in_a_quiet_spell_costs_no_call(rig, server, log, monkeypatch):
+    monkeypatch.setattr("clawspan_registry.hub.runtime.QUIET_SECONDS", 0)
+    rig.save({"s": server.entry()})
+    client = await rig.connect()
+    await client.data("s__echo")
+    server.sessions.clear()
+    assert await client.data("s__echo")
+    assert len(logged(log, "call")) == 2
+
+
+async def test_a_read_is_made_again_in_a_new_session(rig):
+    with HttpUpstream(scheme="n") as server:
+        rig.save({"s": server.entry()})
+        client = await rig.connect()
+        await client.data("s__echo")
+        server.sessions.clear()
+        assert (await client.request("resources/read", {"uri": "n://one"}))["contents"]
+
+
+async def test_an_sse_stream_that_ends_is_opened_again_for_the_next_call(rig, server):
+    rig.save({"s": {"url": f"{server.base}/sse"}})
+    client = await rig.connect()
+    waiting = await client.start_call("s__ask", method="ping", times=1)
+    assert (await client.response(waiting))["result"]["structuredContent"]["replies"][0][
+        "result"
+    ] == {}
+    server.stream.put(None)
+    await client.call("s__echo")
+    assert await client.data("s__echo")
+
+
+async def test_a_large_result_arrives_as_one_event(rig):
+    with HttpUpstream("events") as server:
+        rig.save({"s": server.entry()})
+        text = "é" * 1_000_000
+        assert (await (await rig.connect()).data("s__echo", text=text))["arguments"]["text"] == text
