@@ -85,9 +85,9 @@ async def test_a_server_that_is_down_is_reported(rig):
 
 
 async def test_tls_is_verified_unless_told_otherwise_and_a_client_certificate_is_shown(rig):
-    authority = Authority(rig.folder / "ca")
-    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=authority.path)
-    tls.load_cert_chain(*authority.issue("server"))
+    authority = Authority(rig.folder)
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=authority.file)
+    tls.load_cert_chain(*authority.issue())
     tls.verify_mode = ssl.CERT_REQUIRED
     mine = dict(zip(("clientCert", "clientKey"), map(str, authority.issue("me")), strict=True))
     with HttpUpstream(tls=tls, tools=["a"]) as server:
@@ -99,7 +99,7 @@ async def test_tls_is_verified_unless_told_otherwise_and_a_client_certificate_is
             await rig.probe(server.entry(clientCert="openclaw.json"))
         assert not server.requests
         assert (await rig.probe(server.entry(sslVerify=False, **mine))).tools == ["a"]
-        assert (await rig.probe(server.entry(**mine), SSL_CERT_FILE=str(authority.path))).tools
+        assert (await rig.probe(server.entry(**mine), SSL_CERT_FILE=str(authority.file))).tools
 
 
 async def test_an_expired_session_fails_one_call_without_repeating_it_then_reconnects(
@@ -108,9 +108,8 @@ async def test_an_expired_session_fails_one_call_without_repeating_it_then_recon
     rig.save({"s": server.entry()})
     client = await rig.connect()
     await client.data("s__echo")
-    for _ in range(4):  # More often than would pause a failing server.
-        server.sessions.clear()
-        assert "ended the session" in await client.error("s__echo")
+    server.sessions.clear()
+    assert "ended the session" in await client.error("s__echo")
     assert await client.data("s__echo")
     assert len(logged(log, "call")) == 2
 

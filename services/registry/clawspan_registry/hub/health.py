@@ -13,8 +13,8 @@ FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 5.0, 300.0
 
 #: Errors that blame the request or ask something of the user, from a server that works.
 _SOUND_CODES = (jsonrpc.INVALID_PARAMS, jsonrpc.METHOD_NOT_FOUND, jsonrpc.NO_RESOURCE, -32042)
-#: The next request may well work, after a login or a new handshake.
-_PASSING_REASONS = (SESSION_EXPIRED, "LOGIN_REQUIRED")
+#: The next request may well work, after a login, a new handshake or with other arguments.
+_PASSING_REASONS = (SESSION_EXPIRED, "LOGIN_REQUIRED", "INVALID_ARGUMENT")
 
 
 class Breaker:
