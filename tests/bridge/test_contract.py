@@ -1,0 +1,1 @@
+from tests.bridge.contract import *  # noqa: F403

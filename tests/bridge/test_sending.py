@@ -1,0 +1,124 @@
+"""A message goes out once, to the right chat, as the text that it is."""
+
+import random
+
+import pytest
+
+from clawspan_bridge.chat.outgoing import base_name, inert
+from clawspan_cli.simulated.sessions import Route
+from tests.bridge.support import OWNER_CHAT
+from tests.support.waiting import until
+
+WHERE = {"session_key": OWNER_CHAT}
+
+
+@pytest.fixture
+def gateway(quiet):
+    quiet.write("hi")
+    return quiet
+
+
+def start_send(client, gateway, text):
+    call = client.start(
+        "tools/call", {"name": "messages_send", "arguments": WHERE | {"text": text}}
+    )
+    until(lambda: gateway.calls("send"))
+    return call
+
+
+def test_a_send_takes_the_route_that_the_gateway_holds_at_that_moment(gateway, serve):
+    client = serve(gateway)
+    client.data("messages_send", **WHERE, text="first")
+    gateway.patch_session(OWNER_CHAT, announce=False, route=Route(555))
+    client.data("messages_send", **WHERE, text="second")
+    assert [int(call["params"]["chat_id"]) for call in gateway.outbox()] == [1001, 555]
+    gateway.patch_session(OWNER_CHAT, announce=False, route=None)
+    assert "not found" in client.error("messages_send", **WHERE, text="third")
+
+
+def test_an_id_from_the_chat_that_a_session_has_left_acts_on_nothing(gateway, serve):
+    client = serve(gateway)
+    ours = client.data("messages_send", **WHERE, text="first")["result"]["messageId"]
+    inbound = client.data("messages_read", **WHERE)["messages"][0]["__openclaw"]["id"]
+    gateway.patch_session(OWNER_CHAT, route=Route(555))
+    assert "not found" in client.error("messages_delete", **WHERE, message_id=ours)
+    assert "another chat" in client.error("messages_react", **WHERE, message_id=inbound, emoji="👍")
+    assert gateway.calls("message.action") == []
+
+
+@pytest.mark.parametrize("executed", [True, False])
+@pytest.mark.parametrize("breaks", ["connection", "daemon"])
+def test_a_send_that_loses_its_answer_is_made_once(breaks, executed, gateway, own_serve):
+    client = own_serve(gateway)
+    gateway.swallow("send", executed=executed)
+    call = start_send(client, gateway, "once")
+    gateway.drop_connections() if breaks == "connection" else own_serve.kill_daemon()
+    assert client.response(call)["result"]["structuredContent"]["result"]["messageId"]
+    assert len(gateway.outbox("sendMessage")) == 1
+
+
+@pytest.mark.parametrize("executed", [True, False])
+def test_after_a_gateway_restart_the_transcript_decides(executed, gateway, serve):
+    client = serve(gateway)
+    gateway.swallow("send", executed=executed)
+    call = start_send(client, gateway, "perhaps")
+    gateway.restart(kill=True)
+    text = client.response(call)["result"]["content"][0]["text"]
+    assert text.startswith("sent" if executed else "It is unknown whether")
+    assert len(gateway.outbox("sendMessage")) == executed
+
+
+def test_a_channels_refusal_is_an_error_and_frees_the_key(gateway, serve):
+    client, draft = serve(gateway), WHERE | {"text": "again", "idempotency_key": "refused"}
+    inbound = client.data("messages_read", **WHERE)["messages"][0]["__openclaw"]["id"]
+    gateway.refuse_channel()
+    assert "blocked" in client.error("messages_send", **draft)
+    assert "blocked" in client.error("messages_react", **WHERE, message_id=inbound, emoji="👍")
+    gateway.refuse_channel(None)
+    assert client.data("messages_send", **draft)["result"]["messageId"]
+
+
+def test_each_attachment_is_a_message_and_none_can_be_a_path(gateway, serve):
+    client = serve(gateway)
+    files = [{"name": f"{name}.txt", "data": "aGk=", "content_type": "text/plain"} for name in "ab"]
+    assert len(client.data("messages_send", **WHERE, text="two", attachments=files)["results"]) == 2
+    assert [(c["filename"], c.get("message")) for c in gateway.calls("send")] == [
+        ("a.txt", "two"),
+        ("b.txt", None),
+    ]
+    for bad in ({"name": "x", "path": "/etc/hosts"}, {"name": "x", "data": "/etc/hosts.conf"}):
+        assert "Invalid arguments" in client.error("messages_send", **WHERE, attachments=[bad])
+    assert "empty" in client.error("messages_send", **WHERE, text=" ")
+    assert "at most 10" in client.error("messages_send", **WHERE, attachments=files * 6)
+
+
+def test_no_text_keeps_a_directive_and_none_looks_different():
+    pieces = [
+        "MEDIA:",
+        "media:",
+        "MED",
+        "IA:",
+        "\n",
+        "\\n",
+        " ",
+        "\ufeff",
+        "\ue200",
+        "[[",
+        "reply_to:1]]",
+        "/a",
+    ]
+    rng = random.Random(7)
+    for _ in range(2000):
+        text = "".join(rng.choices(pieces, k=6))
+        made = inert(text)
+        assert made.replace("\u2060", "") == text.replace("\ue200", "")
+        assert not any(
+            line.lstrip(" \ufeff").upper().startswith("MEDIA:") for line in made.split("\n")
+        )
+        assert "[[reply_to" not in made
+    assert inert("social media: [[wiki]]") == "social media: [[wiki]]"
+
+
+def test_a_files_name_has_no_folder():
+    names = ["../../a.txt", "C:\\x\\b.txt", "..", "", "c\r\n.txt"]
+    assert list(map(base_name, names)) == ["a.txt", "b.txt", "file", "file", "c.txt"]
