@@ -1,4 +1,4 @@
-"""The hub beside `mcporter serve`, FastMCP's proxy and no proxy, all in front of one echo server."""
+"""The hub beside `mcporter serve`, FastMCP's proxy and no proxy, each before one echo server."""
 
 import json
 import statistics

@@ -23,7 +23,8 @@ from clawspan_common.rpc.channel import bearer, blocking_channel
 from clawspan_common.rpc.endpoints import MAX_FRAME_BYTES, Endpoint, configured_endpoint
 
 ATTACH = "/clawspan.v1.SessionService/Attach"
-READ_BYTES = 1 << 20
+#: As much as a pipe holds. A larger buffer would be mapped and unmapped for each small frame.
+READ_BYTES = 64 << 10
 FIRST_RETRY, LAST_RETRY = 0.02, 2.0
 TOO_LARGE = (
     '{"jsonrpc":"2.0","id":null,"error":{"code":-32600,'

@@ -93,6 +93,8 @@ class Session:
             raise InvalidArgument(
                 "The session's state is not ours. Start the client anew."
             ) from None
+        #: Of the latest frame, which in `notified` is the notification's own.
+        self.frame_number = 0
         self._running: dict[RequestId, asyncio.Task[None]] = {}
         self._listeners: dict[RequestId, Json] = {}
         self._asked: dict[RequestId, asyncio.Future[Message]] = {}
@@ -168,7 +170,7 @@ class Session:
     # For the transport
 
     async def receive(self, frame: bytes, number: int, *, repeated: bool = False) -> None:
-        request_id = None
+        request_id, self.frame_number = None, number
         try:
             message = jsonrpc.parse(frame)
             if not message.method:
@@ -177,6 +179,8 @@ class Session:
                 await self._take_notification(message)
             else:
                 request_id = message.id
+                if len(self._running) >= MAX_IN_FLIGHT:
+                    await asyncio.sleep(0)  # A burst is no backlog: let the quick ones finish.
                 self._start(message, number, repeated)
                 return
         except RpcError as error:
@@ -222,8 +226,8 @@ class Session:
         self._running[request_id] = task
 
         def forget(_: object) -> None:
-            del self._running[request_id]
             if task.cancelled():
+                del self._running[request_id]
                 self.outlet.settle(number)
 
         task.add_done_callback(forget)
@@ -278,6 +282,7 @@ class Session:
                 )
         except Exception as error:
             frame = jsonrpc.failure(request.id, as_rpc_error(error, method))
+        del self._running[request.id]
         self.outlet.send(frame, request.id)
         self.outlet.settle(request.number)
 

@@ -81,9 +81,9 @@ class Channels:
         finally:
             del self._waiting[request_id]
 
-    def notify(self, method: str, params: object) -> None:
+    def notify(self, method: str, params: object, number: int = 0) -> None:
         if not self._error:
-            frame = Frame(data=jsonrpc.notification(method, params))
+            frame = Frame(number=number, data=jsonrpc.notification(method, params))
             self._outgoing.put_nowait(AttachRequest(frames=[frame]))
 
     def delivered(self, cursor: int) -> None:

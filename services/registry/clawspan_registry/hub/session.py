@@ -125,7 +125,7 @@ class Hub(Session):
                 if server.runtime.connection and "roots" in server.runtime.plan.abilities:
                     server.runtime.connection.channel.notify(message.method, {})
         elif self._channels:
-            self._channels.notify(message.method, message.params or {})
+            self._channels.notify(message.method, message.params or {}, self.frame_number)
 
     async def subscriptions_changed(self) -> None:
         if not self._closed:
