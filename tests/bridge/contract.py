@@ -85,7 +85,8 @@ def test_every_text_block_and_all_of_a_long_text_reach_the_event(gateway, serve,
     client = serve(gateway)
     chat.say("first || second")
     answer = client.events(2, session_key=chat.key)[1]
-    assert "first" in answer["text"] and "second" in answer["text"]
+    blocks = [block["text"] for block in answer["raw"]["message"]["content"]]
+    assert answer["text"] == "\n\n".join(blocks) and blocks[-1] == "second"
     long = " ".join(["word"] * 2500)
     client.data("messages_send", session_key=chat.key, text=long)
     assert client.texts(1, answer["cursor"], session_key=chat.key) == [long]
@@ -166,7 +167,7 @@ def test_an_idempotency_key_sends_once_and_refuses_other_content(gateway, serve,
 
 def test_pages_reach_the_start_of_a_transcript_while_it_grows(gateway, serve, chat):
     client, where = serve(gateway), {"session_key": chat.key}
-    chat.say("start")
+    chat.say("start || end")
     client.events(2, **where)
     for number in range(6):
         client.data("messages_send", **where, text=f"n{number}")
@@ -193,6 +194,9 @@ def test_an_approval_that_the_agent_raises_is_seen_by_a_later_client_and_resolve
     assert (found["kind"], found["id"]) == ("exec", asked["raw"]["id"])
     assert late.polled(types=["exec_approval_requested"]) == []
     answer = {"kind": "exec", "id": found["id"]}
+    assert "still open" in late.error("permissions_respond", **answer, decision="allow-always")
+    mistaken = answer | {"kind": "plugin", "decision": "allow-once"}
+    assert "still open" in late.error("permissions_respond", **mistaken)
     assert late.data("permissions_respond", **answer, decision="deny")["result"] == {"ok": True}
 
     (resolved,) = early.events(1, types=["exec_approval_resolved"])

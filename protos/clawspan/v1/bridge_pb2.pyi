@@ -1099,7 +1099,7 @@ class ResolveApprovalRequest(_message.Message):
     decision: _builtins.str
     """`allow-once`, `allow-always` or `deny`."""
     kind: _builtins.str
-    """`exec` or `plugin`; empty takes it from the id."""
+    """`exec` or `plugin`; empty takes whichever it is."""
     all_approvals: _builtins.bool
     """As in `PollEventsRequest`."""
     @_builtins.property

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import groupby
 
 from clawspan_bridge import transcript
 from clawspan_bridge.chat.conversations import Place, locate
@@ -54,7 +55,14 @@ async def _older(place: Place, before: str, limit: int) -> list[Json]:
         older = page.messages[: ids.index(before)]
         if older or transcript.meta_of(page.messages[0]).get("seq", 1) <= 1:
             break
-    return older[-limit:]
+    return [_joined(list(parts)) for _, parts in groupby(older, transcript.id_of)][-limit:]
+
+
+def _joined(parts: list[Json]) -> Json:
+    """The history shows an agent's commentary and its answer as two messages with one id."""
+    if len(parts) == 1:
+        return parts[0]
+    return parts[-1] | {"content": [block for part in parts for block in part["content"]]}
 
 
 async def by_transcript_id(place: Place, message_id: str) -> Json | None:

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from clawspan_bridge.events.approvals import KINDS, session_of
+from clawspan_bridge.gateway.connection import Connection
 from clawspan_bridge.gateway.protocol import State
 from clawspan_bridge.view import Gateway, View, combined
 from clawspan_common.errors import Conflict, InvalidArgument, NotFound, Unavailable
@@ -53,34 +54,45 @@ async def respond(
     view: View, kind: str, approval_id: str, decision: str, gateway: str = ""
 ) -> Json:
     view.caller.require(Scope.APPROVE)
-    kind = kind or ("plugin" if approval_id.startswith("plugin:") else "exec")
-    if decision not in DECISIONS or kind not in KINDS:
-        raise InvalidArgument(f"The decision is one of {DECISIONS}, and the kind one of {KINDS}.")
+    if decision not in DECISIONS:
+        raise InvalidArgument(f"The decision is one of {', '.join(DECISIONS)}.")
     with view.bridge.audit.action(view.caller, "approval.answer", approval_id) as audited:
         holder = await _holder(view, approval_id, gateway)
         audited.target = f"{holder.name}/{approval_id}"
-        params = {"id": approval_id, "kind": kind, "decision": decision}
-        try:
-            answer = await (await holder.connection()).call("approval.resolve", params)
-        except InvalidArgument as error:
-            raise (
-                _not_open(approval_id) if error.reason == "APPROVAL_NOT_FOUND" else error
-            ) from None
+        connection = await holder.connection()
+        approval = await _call(connection, "approval.get", {"id": approval_id})
+        if approval["status"] == "pending":
+            params = _verdict(approval, kind, decision)
+            approval = await _call(connection, "approval.resolve", params)
         if holder.source.follower.approvals:
             holder.source.follower.approvals.forget(approval_id)
-        standing = answer.get("approval", {})
-        if not answer.get("applied") and standing.get("decision") != decision:
+        if approval.get("decision") != decision:
             raise Conflict(
-                f"approval already resolved: it is {standing.get('status')}, and that stands.",
+                f"approval already resolved: it is {approval['status']}, and that stands.",
                 reason="APPROVAL_ALREADY_RESOLVED",
-            )
-        if standing.get("decision", decision) != decision:
-            raise Conflict(
-                f"The Gateway did not take {decision}: it is now {standing.get('status')}.",
-                reason="DECISION_NOT_TAKEN",
             )
         audited.outcome = decision
         return {"gateway": holder.name, "result": {"ok": True}}
+
+
+def _verdict(approval: Json, kind: str, decision: str) -> Json:
+    """The Gateway takes a wrong kind, or a decision that it did not offer, as a denial."""
+    offered = approval["presentation"]
+    if offered["kind"] not in KINDS or kind not in ("", offered["kind"]):
+        raise InvalidArgument(f"{approval['id']} is of the kind {offered['kind']}, and still open.")
+    if decision not in (allowed := offered.get("allowedDecisions", DECISIONS)):
+        raise InvalidArgument(
+            f"{approval['id']} takes only {' or '.join(allowed)}, and is still open."
+        )
+    return {"id": approval["id"], "kind": offered["kind"], "decision": decision}
+
+
+async def _call(connection: Connection, method: str, params: Json) -> Json:
+    try:
+        approval: Json = (await connection.call(method, params))["approval"]
+    except InvalidArgument as error:
+        raise _not_open(params["id"]) if error.reason == "APPROVAL_NOT_FOUND" else error from None
+    return approval
 
 
 async def _holder(view: View, approval_id: str, name: str) -> Gateway:
