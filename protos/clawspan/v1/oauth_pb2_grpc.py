@@ -28,6 +28,7 @@ if _version_not_supported:
 class LoginServiceStub:
     """OAuth logins to MCP servers. The registry calls this with the definitions that it holds; people
     log in by a server's name, through `ServerLoginService`. No refresh token is ever returned.
+    An `origin` says where OpenClaw's state is, and which proxies and authorities to use.
     """
 
     def __init__(self, channel):
@@ -76,6 +77,7 @@ class LoginServiceStub:
 class LoginServiceServicer:
     """OAuth logins to MCP servers. The registry calls this with the definitions that it holds; people
     log in by a server's name, through `ServerLoginService`. No refresh token is ever returned.
+    An `origin` says where OpenClaw's state is, and which proxies and authorities to use.
     """
 
     def GetAccessToken(self, request, context):
@@ -117,7 +119,7 @@ class LoginServiceServicer:
 
     def ForgetLogins(self, request, context):
         """Drops every requester's login to a server whose definition was removed, moved to another URL
-        or lost `auth`. It reaches no server. Scope: service:registry.
+        or lost `auth`, and revokes them where it can. Scope: service:registry.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -179,6 +181,7 @@ def add_LoginServiceServicer_to_server(servicer, server):
 class LoginService:
     """OAuth logins to MCP servers. The registry calls this with the definitions that it holds; people
     log in by a server's name, through `ServerLoginService`. No refresh token is ever returned.
+    An `origin` says where OpenClaw's state is, and which proxies and authorities to use.
     """
 
     @staticmethod

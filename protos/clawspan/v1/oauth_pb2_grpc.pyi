@@ -29,6 +29,7 @@ GRPC_VERSION: str
 class LoginServiceStub:
     """OAuth logins to MCP servers. The registry calls this with the definitions that it holds; people
     log in by a server's name, through `ServerLoginService`. No refresh token is ever returned.
+    An `origin` says where OpenClaw's state is, and which proxies and authorities to use.
     """
 
     @_typing.overload
@@ -51,7 +52,7 @@ class LoginServiceStub:
     """Ends a login here, at the provider where it can, and in OpenClaw. Scope: service:registry."""
     ForgetLogins: _grpc.UnaryUnaryMultiCallable[_oauth_pb2.ForgetLoginsRequest, _oauth_pb2.ForgetLoginsResponse]
     """Drops every requester's login to a server whose definition was removed, moved to another URL
-    or lost `auth`. It reaches no server. Scope: service:registry.
+    or lost `auth`, and revokes them where it can. Scope: service:registry.
     """
     ImportRetiredLogins: _grpc.UnaryUnaryMultiCallable[_oauth_pb2.ImportRetiredLoginsRequest, _oauth_pb2.ImportRetiredLoginsResponse]
     """Moves logins here from OpenClaw's retired `mcp-oauth/*.json` files. Scope: service:registry."""
@@ -60,6 +61,7 @@ class LoginServiceStub:
 class LoginServiceAsyncStub(LoginServiceStub):
     """OAuth logins to MCP servers. The registry calls this with the definitions that it holds; people
     log in by a server's name, through `ServerLoginService`. No refresh token is ever returned.
+    An `origin` says where OpenClaw's state is, and which proxies and authorities to use.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -79,7 +81,7 @@ class LoginServiceAsyncStub(LoginServiceStub):
     """Ends a login here, at the provider where it can, and in OpenClaw. Scope: service:registry."""
     ForgetLogins: _aio.UnaryUnaryMultiCallable[_oauth_pb2.ForgetLoginsRequest, _oauth_pb2.ForgetLoginsResponse]  # type: ignore[assignment]
     """Drops every requester's login to a server whose definition was removed, moved to another URL
-    or lost `auth`. It reaches no server. Scope: service:registry.
+    or lost `auth`, and revokes them where it can. Scope: service:registry.
     """
     ImportRetiredLogins: _aio.UnaryUnaryMultiCallable[_oauth_pb2.ImportRetiredLoginsRequest, _oauth_pb2.ImportRetiredLoginsResponse]  # type: ignore[assignment]
     """Moves logins here from OpenClaw's retired `mcp-oauth/*.json` files. Scope: service:registry."""
@@ -87,6 +89,7 @@ class LoginServiceAsyncStub(LoginServiceStub):
 class LoginServiceServicer(metaclass=_abc_1.ABCMeta):
     """OAuth logins to MCP servers. The registry calls this with the definitions that it holds; people
     log in by a server's name, through `ServerLoginService`. No refresh token is ever returned.
+    An `origin` says where OpenClaw's state is, and which proxies and authorities to use.
     """
 
     @_abc_1.abstractmethod
@@ -140,7 +143,7 @@ class LoginServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_oauth_pb2.ForgetLoginsResponse, _abc.Awaitable[_oauth_pb2.ForgetLoginsResponse]]:
         """Drops every requester's login to a server whose definition was removed, moved to another URL
-        or lost `auth`. It reaches no server. Scope: service:registry.
+        or lost `auth`, and revokes them where it can. Scope: service:registry.
         """
 
     @_abc_1.abstractmethod

@@ -26,7 +26,7 @@ from clawspan.v1 import oauth_pb2 as clawspan_dot_v1_dot_oauth__pb2
 from clawspan.v1 import origin_pb2 as clawspan_dot_v1_dot_origin__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n clawspan/v1/registry_login.proto\x12\x0b\x63lawspan.v1\x1a\x17\x63lawspan/v1/oauth.proto\x1a\x18\x63lawspan/v1/origin.proto\"z\n\x17StartServerLoginRequest\x12#\n\x06origin\x18\x01 \x01(\x0b\x32\x13.clawspan.v1.Origin\x12\x0e\n\x06server\x18\x02 \x01(\t\x12*\n\x07options\x18\x03 \x01(\x0b\x32\x19.clawspan.v1.LoginOptions\"M\n\x18StartServerLoginResponse\x12\x31\n\rauthorization\x18\x01 \x01(\x0b\x32\x1a.clawspan.v1.Authorization\"a\n\x18\x46inishServerLoginRequest\x12#\n\x06origin\x18\x01 \x01(\x0b\x32\x13.clawspan.v1.Origin\x12\x0e\n\x06server\x18\x02 \x01(\t\x12\x10\n\x08\x63\x61llback\x18\x03 \x01(\t\"\x1b\n\x19\x46inishServerLoginResponse\"L\n\x15GetServerLoginRequest\x12#\n\x06origin\x18\x01 \x01(\x0b\x32\x13.clawspan.v1.Origin\x12\x0e\n\x06server\x18\x02 \x01(\t\"A\n\x16GetServerLoginResponse\x12\'\n\x06status\x18\x01 \x01(\x0b\x32\x17.clawspan.v1.AuthStatus\"L\n\x15\x45ndServerLoginRequest\x12#\n\x06origin\x18\x01 \x01(\x0b\x32\x13.clawspan.v1.Origin\x12\x0e\n\x06server\x18\x02 \x01(\t\"E\n\x16\x45ndServerLoginResponse\x12+\n\x07outcome\x18\x01 \x01(\x0b\x32\x1a.clawspan.v1.LogoutOutcome2\x94\x03\n\x12ServerLoginService\x12_\n\x10StartServerLogin\x12$.clawspan.v1.StartServerLoginRequest\x1a%.clawspan.v1.StartServerLoginResponse\x12\x62\n\x11\x46inishServerLogin\x12%.clawspan.v1.FinishServerLoginRequest\x1a&.clawspan.v1.FinishServerLoginResponse\x12^\n\x0eGetServerLogin\x12\".clawspan.v1.GetServerLoginRequest\x1a#.clawspan.v1.GetServerLoginResponse\"\x03\x90\x02\x01\x12Y\n\x0e\x45ndServerLogin\x12\".clawspan.v1.EndServerLoginRequest\x1a#.clawspan.v1.EndServerLoginResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n clawspan/v1/registry_login.proto\x12\x0b\x63lawspan.v1\x1a\x17\x63lawspan/v1/oauth.proto\x1a\x18\x63lawspan/v1/origin.proto\"z\n\x17StartServerLoginRequest\x12#\n\x06origin\x18\x01 \x01(\x0b\x32\x13.clawspan.v1.Origin\x12\x0e\n\x06server\x18\x02 \x01(\t\x12*\n\x07options\x18\x03 \x01(\x0b\x32\x19.clawspan.v1.LoginOptions\"_\n\x18StartServerLoginResponse\x12\x31\n\rauthorization\x18\x01 \x01(\x0b\x32\x1a.clawspan.v1.Authorization\x12\x10\n\x08warnings\x18\x02 \x03(\t\"a\n\x18\x46inishServerLoginRequest\x12#\n\x06origin\x18\x01 \x01(\x0b\x32\x13.clawspan.v1.Origin\x12\x0e\n\x06server\x18\x02 \x01(\t\x12\x10\n\x08\x63\x61llback\x18\x03 \x01(\t\"\x1b\n\x19\x46inishServerLoginResponse\"L\n\x15GetServerLoginRequest\x12#\n\x06origin\x18\x01 \x01(\x0b\x32\x13.clawspan.v1.Origin\x12\x0e\n\x06server\x18\x02 \x01(\t\"A\n\x16GetServerLoginResponse\x12\'\n\x06status\x18\x01 \x01(\x0b\x32\x17.clawspan.v1.AuthStatus\"L\n\x15\x45ndServerLoginRequest\x12#\n\x06origin\x18\x01 \x01(\x0b\x32\x13.clawspan.v1.Origin\x12\x0e\n\x06server\x18\x02 \x01(\t\"E\n\x16\x45ndServerLoginResponse\x12+\n\x07outcome\x18\x01 \x01(\x0b\x32\x1a.clawspan.v1.LogoutOutcome2\x94\x03\n\x12ServerLoginService\x12_\n\x10StartServerLogin\x12$.clawspan.v1.StartServerLoginRequest\x1a%.clawspan.v1.StartServerLoginResponse\x12\x62\n\x11\x46inishServerLogin\x12%.clawspan.v1.FinishServerLoginRequest\x1a&.clawspan.v1.FinishServerLoginResponse\x12^\n\x0eGetServerLogin\x12\".clawspan.v1.GetServerLoginRequest\x1a#.clawspan.v1.GetServerLoginResponse\"\x03\x90\x02\x01\x12Y\n\x0e\x45ndServerLogin\x12\".clawspan.v1.EndServerLoginRequest\x1a#.clawspan.v1.EndServerLoginResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,19 +38,19 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_STARTSERVERLOGINREQUEST']._serialized_start=100
   _globals['_STARTSERVERLOGINREQUEST']._serialized_end=222
   _globals['_STARTSERVERLOGINRESPONSE']._serialized_start=224
-  _globals['_STARTSERVERLOGINRESPONSE']._serialized_end=301
-  _globals['_FINISHSERVERLOGINREQUEST']._serialized_start=303
-  _globals['_FINISHSERVERLOGINREQUEST']._serialized_end=400
-  _globals['_FINISHSERVERLOGINRESPONSE']._serialized_start=402
-  _globals['_FINISHSERVERLOGINRESPONSE']._serialized_end=429
-  _globals['_GETSERVERLOGINREQUEST']._serialized_start=431
-  _globals['_GETSERVERLOGINREQUEST']._serialized_end=507
-  _globals['_GETSERVERLOGINRESPONSE']._serialized_start=509
-  _globals['_GETSERVERLOGINRESPONSE']._serialized_end=574
-  _globals['_ENDSERVERLOGINREQUEST']._serialized_start=576
-  _globals['_ENDSERVERLOGINREQUEST']._serialized_end=652
-  _globals['_ENDSERVERLOGINRESPONSE']._serialized_start=654
-  _globals['_ENDSERVERLOGINRESPONSE']._serialized_end=723
-  _globals['_SERVERLOGINSERVICE']._serialized_start=726
-  _globals['_SERVERLOGINSERVICE']._serialized_end=1130
+  _globals['_STARTSERVERLOGINRESPONSE']._serialized_end=319
+  _globals['_FINISHSERVERLOGINREQUEST']._serialized_start=321
+  _globals['_FINISHSERVERLOGINREQUEST']._serialized_end=418
+  _globals['_FINISHSERVERLOGINRESPONSE']._serialized_start=420
+  _globals['_FINISHSERVERLOGINRESPONSE']._serialized_end=447
+  _globals['_GETSERVERLOGINREQUEST']._serialized_start=449
+  _globals['_GETSERVERLOGINREQUEST']._serialized_end=525
+  _globals['_GETSERVERLOGINRESPONSE']._serialized_start=527
+  _globals['_GETSERVERLOGINRESPONSE']._serialized_end=592
+  _globals['_ENDSERVERLOGINREQUEST']._serialized_start=594
+  _globals['_ENDSERVERLOGINREQUEST']._serialized_end=670
+  _globals['_ENDSERVERLOGINRESPONSE']._serialized_start=672
+  _globals['_ENDSERVERLOGINRESPONSE']._serialized_end=741
+  _globals['_SERVERLOGINSERVICE']._serialized_start=744
+  _globals['_SERVERLOGINSERVICE']._serialized_end=1148
 # @@protoc_insertion_point(module_scope)

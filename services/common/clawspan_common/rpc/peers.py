@@ -77,7 +77,7 @@ class Peers:
     def authenticator(self) -> Authenticator:
         from clawspan_common.rpc.authenticator import Authenticator
 
-        return Authenticator()
+        return Authenticator(self)
 
     async def close(self) -> None:
         self.calls.close()

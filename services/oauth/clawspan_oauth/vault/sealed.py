@@ -26,6 +26,15 @@ class SealedRecords:
         found = await self._records.get(PREFIX + name)
         return found and Record(self._cipher().open(name, found.value), found.revision)
 
+    async def scan(self, prefix: str) -> dict[str, bytes]:
+        """Damaged records are left out, so that one of them hides no others."""
+        values = {}
+        for key, found in (await self._records.scan(PREFIX + prefix)).items():
+            with suppress(DataLoss):
+                name = key.removeprefix(PREFIX)
+                values[name] = self._cipher().open(name, found.value)
+        return values
+
     async def names(self, prefix: str) -> list[str]:
         return [key.removeprefix(PREFIX) for key in await self._records.scan(PREFIX + prefix)]
 

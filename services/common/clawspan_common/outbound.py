@@ -1,0 +1,62 @@
+"""What a caller's environment says about HTTP to other hosts: proxies, and whom to trust."""
+
+import ssl
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+
+from clawspan_common.errors import FailedPrecondition
+
+AUTHORITY_VARIABLES = ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS")
+
+
+def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
+    """Lower-case variables win, as in curl."""
+    proxies = {
+        kind: value
+        for kind in ("http", "https", "all", "no")
+        if (value := env.get(f"{kind}_proxy") or env.get(f"{kind.upper()}_PROXY"))
+    }
+    parts = urlsplit(url)
+    proxy = proxies.get(parts.scheme) or proxies.get("all")
+    if not proxy or proxy_bypass_environment(parts.netloc.rpartition("@")[2], proxies):
+        return None
+    if not proxy.startswith(("http://", "https://")):
+        raise FailedPrecondition("A proxy variable is not an http:// or https:// URL. Mend it.")
+    return proxy
+
+
+def tls_context(
+    url: str,
+    env: Mapping[str, str],
+    *,
+    verify: bool = True,
+    cert: str | Path = "",
+    key: str | Path = "",
+) -> ssl.SSLContext:
+    if not url.lower().startswith("https:"):
+        return _unused_context()
+    import httpx
+
+    try:
+        context = httpx.create_ssl_context(verify, trust_env=False)
+        context.load_default_certs()
+        for authority in filter(None, map(env.get, AUTHORITY_VARIABLES)):
+            context.load_verify_locations(authority)
+        if cert:
+            # Without a password, OpenSSL would ask for one at the terminal.
+            context.load_cert_chain(cert, key or None, password="")
+    except OSError as error:
+        raise FailedPrecondition(
+            f"Cannot load a certificate or key: {error.strerror}. `clientCert`, `clientKey`, "
+            f"{' and '.join(AUTHORITY_VARIABLES)} must name PEM files without a password."
+        ) from None
+    return context
+
+
+@cache
+def _unused_context() -> ssl.SSLContext:
+    """httpx wants one for plain HTTP too. This one trusts nobody and loads no certificates."""
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

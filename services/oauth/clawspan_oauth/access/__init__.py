@@ -1,0 +1,1 @@
+"""The tokens that callers present to the services."""

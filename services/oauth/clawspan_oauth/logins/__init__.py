@@ -1,0 +1,1 @@
+"""OAuth logins to MCP servers. Only `provider/` imports the SDK, and only when it must."""
