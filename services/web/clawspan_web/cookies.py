@@ -1,0 +1,75 @@
+"""The sign-in cookie, and the proof that an action comes from our own page.
+
+Browsers send a cookie to every port of a host, other people's included. So the token in it is
+sealed, and an action also needs a proof that only our own origin's storage holds.
+"""
+
+import hmac
+import secrets
+import time
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from clawspan_common.errors import Unauthenticated
+from clawspan_web.addresses import WebOrigin
+from clawspan_web.guard import OWN_ORIGIN
+from clawspan_web.seal import Sealed
+from clawspan_web.site import Site, User
+
+SIGN_IN_SECONDS = 12 * 60 * 60
+PROOF_HEADER = "x-clawspan-proof"
+
+
+class SignIn(Sealed, frozen=True):
+    token: str
+    proof: str
+
+
+def site_of(request: Request) -> Site:
+    site: Site = request.app.state.site
+    return site
+
+
+def origin_of(request: Request) -> WebOrigin:
+    origin: WebOrigin = request.scope[OWN_ORIGIN]
+    return origin
+
+
+def new_sign_in(user: User) -> SignIn:
+    return SignIn(time.time() + SIGN_IN_SECONDS, user.token, secrets.token_urlsafe(24))
+
+
+def store(request: Request, response: Response, sign_in: SignIn | None) -> None:
+    """None removes the cookie."""
+    response.set_cookie(
+        _name(request),
+        site_of(request).seal.close(sign_in) if sign_in else "",
+        max_age=SIGN_IN_SECONDS if sign_in else 0,
+        secure=origin_of(request).scheme == "https",
+        httponly=True,
+        samesite="lax",  # A provider's redirect must find the user signed in.
+    )
+
+
+def sign_in_of(request: Request) -> SignIn | None:
+    site = site_of(request)
+    sign_in = site.seal.open(request.cookies.get(_name(request), ""), SignIn)
+    return sign_in if sign_in and sign_in.proof not in site.signed_out else None
+
+
+async def user_of(request: Request) -> User:
+    site, sign_in = site_of(request), sign_in_of(request)
+    if not sign_in or not (sign_in.token or site.owner):
+        raise Unauthenticated("You are not signed in. Sign in, then try again.")
+    proof = request.headers.get(PROOF_HEADER, "").encode()
+    if request.method == "POST" and not hmac.compare_digest(proof, sign_in.proof.encode()):
+        raise Unauthenticated("This page's sign-in is out of date. Sign in, then try again.")
+    await site.wake()
+    return await site.holder_of(sign_in.token) if sign_in.token else site.as_owner()
+
+
+def _name(request: Request) -> str:
+    """The port keeps two services on a host apart; the prefix keeps other hosts from setting it."""
+    origin = origin_of(request)
+    return f"{'__Host-' * (origin.scheme == 'https')}clawspan-{origin.port}"

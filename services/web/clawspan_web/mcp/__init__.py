@@ -1,0 +1,1 @@
+"""MCP over Streamable HTTP, carried to the sessions that the bridge and the registry hold."""

@@ -1,0 +1,1 @@
+"""The pages of the Control UI, and the actions behind their buttons."""
