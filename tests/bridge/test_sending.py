@@ -92,6 +92,14 @@ def test_each_attachment_is_a_message_and_none_can_be_a_path(gateway, serve):
     assert "at most 10" in client.error("messages_send", **WHERE, attachments=files * 6)
 
 
+def test_where_a_channel_has_no_buttons_an_action_is_a_link(gateway, serve):
+    key = gateway.inject("hi", sender=5, channel="signal")["session_key"]
+    params = {"name": "messages_send", "arguments": {"session_key": key, "text": "see"}}
+    action = {"clawspan/action": {"label": "Open App", "url": "https://apps.example/#t"}}
+    serve(gateway).request("tools/call", params | {"_meta": action})
+    assert gateway.calls("send")[0]["message"] == "see\n\nOpen App: https://apps.example/#t"
+
+
 def test_no_text_keeps_a_directive_and_none_looks_different():
     pieces = [
         "MEDIA:",

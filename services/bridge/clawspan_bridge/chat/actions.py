@@ -36,10 +36,10 @@ async def delete(view: View, target: Target) -> Json:
     return await _act(view, target, "delete", {})
 
 
-async def send_with_button(place: Place, part: Json, key: str) -> Json:
+async def send_with_button(place: Place, part: Json, action: outgoing.Action, key: str) -> Json:
     """`send` takes no buttons, but the action of that name does."""
     params = {"replyTo" if name == "replyToId" else name: value for name, value in part.items()}
-    outcome = await _call(place, "send", params, key)
+    outcome = await _call(place, "send", params | {"presentation": outgoing.button(action)}, key)
     sent = {"messageId": str(outcome["messageId"])} if "messageId" in outcome else {}
     return {"runId": key, **sent, "channel": place.route()["channel"]}
 

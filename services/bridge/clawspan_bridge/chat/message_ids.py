@@ -60,10 +60,12 @@ def _came_by(place: Place, message: Json) -> bool:
     """One session can gather several chats, as OpenClaw's main session does every direct one."""
     meta, route = transcript.meta_of(message), place.row.route() or {}
     account = (meta.get("senderIdentity") or {}).get("accountId")
-    peer = str((place.row.origin or {}).get("from") or "").rpartition(":")[2]
-    direct = (place.row.origin or {}).get("chatType") == "direct"
+    origin = place.row.origin or {}
+    people = {str(origin.get("from", "")).rpartition(":")[2], str(meta.get("senderId", ""))}
+    # Only plain ids can be compared. The channels with other kinds never reuse a message's id.
+    other_person = len(set(map(str.lower, people))) > 1 and all(map(str.isalnum, people))
     return (
         meta["transport"].get("channel") in (None, route.get("channel"))
         and account in (None, route.get("accountId", account))
-        and not (direct and peer and meta.get("senderId") not in (None, peer))
+        and not (origin.get("chatType") == "direct" and other_person)
     )

@@ -84,3 +84,8 @@ def parts(text: str, files: Sequence[File]) -> list[Json]:
 def button(action: Action) -> Json:
     buttons = [{"label": action.label, "action": {"type": "url", "url": action.url}}]
     return {"blocks": [{"type": "buttons", "buttons": buttons}]}
+
+
+def with_link(part: Json, action: Action) -> Json:
+    link = inert(f"{action.label}: {action.url}")
+    return part | {"message": f"{part.get('message', '')}\n\n{link}".lstrip()}

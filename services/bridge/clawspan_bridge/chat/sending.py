@@ -9,6 +9,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -70,25 +71,17 @@ async def _send(view: View, draft: Draft) -> Json:
         content = digest(place.gateway.log, place.row.key, parts, draft.reply_to)
         if draft.reply_to:
             parts[0]["replyToId"] = (await channel_id(ledger, place, draft.reply_to)).value
-        if draft.action:
-            _offer(parts[0], draft.action, place.route()["channel"])
         results: list[Json] = []
         for name, part in zip(names, parts, strict=True):
             try:
-                results.append(await _Delivery(ledger, place, name, content).once(part))
+                delivery = _Delivery(ledger, place, name, content)
+                results.append(await delivery.once(part, None if results else draft.action))
             except ClawspanError as error:
                 if results:
                     error.message = f"The first {len(results)} were sent. {error.message}"
                 raise
         several = {"results": results} if len(results) > 1 else {}
         return {"gateway": place.gateway.name, "result": results[0], **several}
-
-
-def _offer(part: Json, action: Action, channel: str) -> None:
-    if channel in BUTTON_CHANNELS and "buffer" not in part:
-        part["presentation"] = outgoing.button(action)
-    else:
-        part["message"] = f"{part.get('message', '')}\n\n{action.label}: {action.url}".lstrip()
 
 
 def _unknown(cause: str) -> OutcomeUnknown:
@@ -106,7 +99,7 @@ class _Delivery:
         self._ledger, self._place = ledger, place
         self._name, self._content = name, content
 
-    async def once(self, part: Json) -> Json:
+    async def once(self, part: Json, action: Action | None) -> Json:
         self._place.route()
         intent = await self._declare()
         deadline = time.monotonic() + RECONNECT_PATIENCE
@@ -114,7 +107,7 @@ class _Delivery:
             young = 0 <= now_ms() - intent.at < KEY_LIFETIME_MS
             try:
                 if young and intent.boot_id == self._place.connection.boot_id:
-                    result = await self._call(part, intent)
+                    result = await self._call(part, action, intent)
                 else:
                     result = await self._from_mirror(intent)
             except Unanswered:
@@ -144,16 +137,17 @@ class _Delivery:
             if await self._ledger.save(self._name, intent, revision):
                 return intent
 
-    async def _call(self, part: Json, intent: Intent) -> Json:
+    async def _call(self, part: Json, action: Action | None, intent: Intent) -> Json:
         key, route = gateway_key(self._name, intent), self._place.route()
-        thread = {"threadId": str(route["threadId"])} if "threadId" in route else {}
+        if "threadId" in route:
+            part = part | {"threadId": str(route["threadId"])}
         try:
-            if "presentation" in part:
-                return await actions.send_with_button(self._place, part | thread, key)
-            params = {**route, **thread, **part, "sessionKey": self._place.row.key}
-            result: Json = await self._place.connection.call(
-                "send", params | {"idempotencyKey": key}
-            )
+            if action and route["channel"] in BUTTON_CHANNELS and "buffer" not in part:
+                with suppress(InvalidArgument):  # It has no buttons here, and has sent nothing.
+                    return await actions.send_with_button(self._place, part, action, key)
+            params = route | (outgoing.with_link(part, action) if action else part)
+            params |= {"sessionKey": self._place.row.key, "idempotencyKey": key}
+            result: Json = await self._place.connection.call("send", params)
         except Unanswered:
             raise
         except ClawspanError as error:

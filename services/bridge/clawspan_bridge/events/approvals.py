@@ -7,6 +7,7 @@ that shape into the first, which is the one that OpenClaw's bridge shows.
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -16,6 +17,7 @@ from clawspan_common.mcp.jsonrpc import Json
 
 KINDS = ("exec", "plugin")
 SUBSCRIBERS = 4
+RECENTLY_ENDED = 200
 
 
 def session_of(approval: Json) -> str:
@@ -59,6 +61,8 @@ class OpenApprovals:
         """`report` is told the phase, the payload, and whether it happened unobserved."""
         self._connection, self._report = connection, report
         self._open: dict[str, Json] = {}
+        #: A replay that was on its way when one ended must not open it again.
+        self._ended: deque[str] = deque(maxlen=RECENTLY_ENDED)
         self._watched: set[str] = set()
         self._queue: asyncio.PriorityQueue[tuple[int, int, str]] = asyncio.PriorityQueue()
 
@@ -120,6 +124,7 @@ class OpenApprovals:
 
     def forget(self, approval_id: str) -> None:
         self._open.pop(approval_id, None)
+        self._ended.append(approval_id)
 
     async def _subscribe(self) -> None:
         while True:
@@ -142,7 +147,7 @@ class OpenApprovals:
             return None
 
     def _requested(self, payload: Json, *, recovered: bool) -> None:
-        if payload["approvalKind"] in KINDS:
+        if payload["approvalKind"] in KINDS and not (recovered and payload["id"] in self._ended):
             known = self._open.get(payload["id"], {}).get("request", {})
             self._open[payload["id"]] = payload | {"request": payload["request"] | known}
             self._report("requested", payload, recovered)
