@@ -203,6 +203,8 @@ async def test_a_slow_server_delays_no_list_for_long_and_is_announced_when_ready
     with monkeypatch.context() as patch:
         patch.setattr("clawspan_registry.hub.listing.PATIENCE_SECONDS", 0.05)
         assert await client.tools() == ["quick__t"]
+    monkeypatch.setattr("clawspan_registry.hub.listing.PATIENCE_SECONDS", 999)
+    assert await client.tools() == ["quick__t"]
     gate.touch()
     await client.hears(CHANGED)
     assert await client.tools() == ["slow__t", "quick__t"]

@@ -43,9 +43,9 @@ class Audience(Host):
             for client in self.clients:
                 client.announce(method)
 
-    def warn(self, text: str) -> None:
+    def warn(self, text: str, *, verbose: bool = False) -> None:
         for client in self.clients:
-            client.warn(text)
+            client.warn(text, verbose=verbose)
 
     def notified(self, message: Message, callers: list[Listener]) -> None:
         if message.method in revisions.LIST_CHANGES:
@@ -55,7 +55,7 @@ class Audience(Host):
             for client in self.clients if uri else ():
                 client.announce(message.method, uri)
         elif message.method in REMARKS and (addressee := self._addressee(callers)):
-            addressee.notify(message.method, message.params or {})
+            addressee.notify(message.method, message.params_as(Json))
 
     async def asked(self, method: str, params: object, callers: list[Listener]) -> object:
         if method not in QUESTIONS:

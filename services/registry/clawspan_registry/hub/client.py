@@ -1,7 +1,7 @@
 """The hub's client, as a running server's messages reach it."""
 
 from clawspan_common.mcp import jsonrpc
-from clawspan_common.mcp.jsonrpc import RpcError
+from clawspan_common.mcp.jsonrpc import Json, RpcError
 
 LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 
@@ -24,10 +24,10 @@ class Client:
     def servers_changed(self) -> None:
         """Servers have come, gone or been edited."""
 
-    def notify(self, method: str, params: object) -> None: ...
+    def notify(self, method: str, params: Json) -> None: ...
 
     async def ask(self, method: str, params: object) -> object:
         raise RpcError(jsonrpc.METHOD_NOT_FOUND, f"This client does not offer {method}.")
 
-    def warn(self, text: str) -> None:
-        """For the person at the client."""
+    def warn(self, text: str, *, verbose: bool = False) -> None:
+        """For the person at the client; with `verbose`, only if they have asked for more."""

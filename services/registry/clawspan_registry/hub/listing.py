@@ -24,7 +24,9 @@ async def gather_offers(toolbox: Toolbox) -> dict[Server, Offer]:
         if why := toolbox.why_left_out(toolbox.options.server):
             raise why
         return {server: await server.offer() for server in servers}
-    waiting = {asyncio.create_task(_describe(s)) for s in servers if not s.runtime.settled}
+    unsettled = [s for s in servers if not (s.runtime.settled or s.runtime.overdue)]
+    tasks = {asyncio.create_task(_describe(server)): server for server in unsettled}
+    waiting = set(tasks)
     try:
         while waiting:
             done, waiting = await asyncio.wait(
@@ -35,6 +37,8 @@ async def gather_offers(toolbox: Toolbox) -> dict[Server, Offer]:
     finally:
         for task in waiting:
             task.cancel()
+    for task in waiting:
+        tasks[task].runtime.overdue = True
     for server in servers:
         server.runtime.audience.missed = not server.runtime.catalog
     return {s: s.offer_of(s.runtime.catalog) for s in servers if s.runtime.catalog}

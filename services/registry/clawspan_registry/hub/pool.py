@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import resource
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -13,13 +14,15 @@ from clawspan_common.rpc.service import Context
 from clawspan_registry.hub.cache import CatalogCache
 from clawspan_registry.hub.client import Client
 from clawspan_registry.hub.reload import last_reload
-from clawspan_registry.hub.runtime import Plan, Runtime
+from clawspan_registry.hub.runtime import MAX_CONNECTIONS, Plan, Runtime
 from clawspan_registry.upstream.connection import Connection
 
 log = logging.getLogger(__name__)
 
 #: How often edits, `reload` and idle servers are looked for.
 TICK_SECONDS = 0.5
+#: A child takes three, and the usual limit of 256 or 1,024 would be met long before ours.
+OPEN_FILES = 8 * MAX_CONNECTIONS
 CONNECTIONS = Gauge("hub_connections", "Servers that the hub is connected to.")
 
 
@@ -39,6 +42,7 @@ class Pool:
         self._watchers: set[Callable[[float], Awaitable[None]]] = set()
         self._ticker: asyncio.Task[None] | None = None
         CONNECTIONS.follow(self._connections.__len__)
+        _allow_open_files(OPEN_FILES)
 
     def acquire(self, plan: Plan, client: Client) -> Runtime:
         runtime = self._shared.get(plan.key) if plan.shared else None
@@ -96,3 +100,9 @@ class Pool:
             for runtime in list(self._retired):
                 self._close_if_done(runtime)
         self._ticker = None
+
+
+def _allow_open_files(wanted: int) -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < wanted:  # No limit is a negative number on Linux.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 <= hard < wanted else wanted, hard))

@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-import msgspec
 from msgspec import Raw
 
 from clawspan_common.mcp import jsonrpc, revisions
@@ -22,10 +21,6 @@ _ENVELOPE = (
 )
 _Fields = dict[str, Raw]
 Work = Callable[[Json, Listener], Awaitable[Json | Raw]]
-
-
-class _Logged(msgspec.Struct):
-    level: object = None
 
 
 class SessionClient(Client):
@@ -71,17 +66,14 @@ class SessionClient(Client):
             self.mcp.announce(method)
         self._on_change()
 
-    def notify(self, method: str, params: object) -> None:
+    def notify(self, method: str, params: Json) -> None:
         if not self.mcp.stateless:
             self.say(method, params, None, self.log_level)
 
-    def say(self, method: str, params: object, about: RequestId | None, level: str) -> None:
+    def say(self, method: str, params: Json, about: RequestId | None, level: str) -> None:
         """A client that has fallen behind loses remarks, so that it costs bounded memory."""
-        if method == "notifications/message" and level and isinstance(params, Raw):
-            said = msgspec.json.decode(params, type=_Logged).level
-            if said in LOG_LEVELS[: LOG_LEVELS.index(level)]:
-                return
-        if not self.mcp.outlet.full:
+        unwanted = level and params.get("level") in LOG_LEVELS[: LOG_LEVELS.index(level)]
+        if not unwanted and not self.mcp.outlet.full:
             self.mcp.notify(method, params, about)
 
     async def ask(self, method: str, params: object, about: RequestId | None = None) -> object:
@@ -96,8 +88,8 @@ class SessionClient(Client):
             raise RpcError(error.code, error.message, error.data)
         return reply.result
 
-    def warn(self, text: str) -> None:
-        self.mcp.outlet.notice(text)
+    def warn(self, text: str, *, verbose: bool = False) -> None:
+        self.mcp.outlet.notice(text, verbose=verbose)
 
     def _levels_asked(self) -> tuple[str, ...]:
         return LOG_LEVELS[LOG_LEVELS.index(self.log_level) :] if self.log_level else ()
@@ -122,12 +114,12 @@ class _Call:
         level = meta.get(revisions.LOG_LEVEL_KEY)
         self.log_level: str = level if level and level in LOG_LEVELS else ""
 
-    def notify(self, method: str, params: object) -> None:
+    def notify(self, method: str, params: Json) -> None:
         if not self.round:
             self.session.say(method, params, self._id, self.session.log_level)
         elif self.round not in self.session.rounds.open:
             return
-        elif method == "notifications/progress" and isinstance(params, dict):
+        elif method == "notifications/progress":
             if self._token is not None:
                 self.session.say(method, params | {"progressToken": self._token}, self._id, "")
         elif method == "notifications/message" and self.log_level:

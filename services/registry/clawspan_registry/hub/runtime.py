@@ -59,6 +59,8 @@ class Runtime:
         self.catalog: Catalog | None = None
         self.connection: Connection | None = None
         self.last_used = 0.0
+        #: Whether a list has given up waiting for it, so that the next need not wait again.
+        self.overdue = False
         self._starting: asyncio.Task[Connection] | None = None
         self._tasks: set[asyncio.Task[Any]] = set()
         self._breaker = health.Breaker()
@@ -196,6 +198,7 @@ class Runtime:
             self._starting = None
         self.connection, self.last_used, self._used = connection, time.monotonic(), False
         self._failure, self._failed_starts = None, 0
+        self.audience.warn(f"Connected to {self.plan.name}.", verbose=True)
         if catalog.warnings and not self.catalog:
             self.audience.warn(f"{self.plan.name}: {' '.join(catalog.warnings)}")
         await self._adopt(catalog, set())
@@ -227,7 +230,7 @@ class Runtime:
 
     async def _adopt(self, catalog: Catalog, reported: set[str]) -> None:
         """What a server offers after some calls may be for that client alone, so is not cached."""
-        before, self.catalog = self.catalog, catalog
+        before, self.catalog, self.overdue = self.catalog, catalog, False
         differences = catalog.changes_since(before)
         if before or self.audience.missed:
             self.audience.announce(differences | reported)
@@ -269,6 +272,7 @@ class Runtime:
     def _disconnect(self) -> None:
         if connection := self.connection:
             self.connection = None
+            self.audience.warn(f"Disconnected from {self.plan.name}.", verbose=True)
             self._spawn(self._end(connection))
 
     async def _end(self, connection: Connection) -> None:

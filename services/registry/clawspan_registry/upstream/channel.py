@@ -31,7 +31,7 @@ class Listener(Protocol):
     def session(self) -> object:
         """The same for all requests of one client."""
 
-    def notify(self, method: str, params: object) -> None: ...
+    def notify(self, method: str, params: Json) -> None: ...
 
     async def ask(self, method: str, params: object) -> object:
         """The client's result, or its `RpcError`."""
@@ -49,13 +49,15 @@ class Host:
 
 
 class _Pending:
-    __slots__ = ("answer", "deadline", "listener", "timeout", "timer", "token")
+    __slots__ = ("answer", "deadline", "listener", "questions", "timeout", "timer", "token")
 
     def __init__(self, listener: Listener | None, timeout: float) -> None:
         self.answer = asyncio.Future[Raw]()
         self.listener, self.timeout = listener, timeout
         self.deadline = time.monotonic() + timeout
         self.timer: asyncio.TimerHandle | None = None
+        #: How many of the server's questions the client has yet to answer.
+        self.questions = 0
         #: The client's own progress token.
         self.token: object = None
 
@@ -154,8 +156,7 @@ class Channel:
     def check_deadline(self, request_id: int, method: str) -> None:
         """Time that the server spends waiting for the client's answer is not held against it."""
         pending = self._pending[request_id]
-        excused = self._questions and pending.listener
-        left = pending.timeout if excused else pending.deadline - time.monotonic()
+        left = pending.timeout if pending.questions else pending.deadline - time.monotonic()
         if left > 0.001:
             pending.timer = _later(left, self, request_id, method)
         else:
@@ -178,9 +179,9 @@ class Channel:
         self._progress[token] = pending
         return params, token
 
-    def _callers(self, about: int | None) -> list[Listener]:
+    def _causes(self, about: int | None) -> list[_Pending]:
         known = self._pending.get(about) if about else None
-        return [p.listener for p in ([known] if known else self._pending.values()) if p.listener]
+        return [p for p in ([known] if known else self._pending.values()) if p.listener]
 
     def _take_answer(self, message: Message, about: int | None) -> None:
         key = message.id
@@ -217,7 +218,7 @@ class Channel:
             if question := self._questions.get(message.params_as(jsonrpc.Cancelled).request_id):
                 question.cancel()
         else:
-            self.host.notified(message, self._callers(about))
+            self.host.notified(message, _listeners(self._causes(about)))
 
     def _take_question(self, key: RequestId, message: Message, about: int | None) -> None:
         if message.method == "ping":
@@ -226,18 +227,22 @@ class Channel:
             refusal = RpcError(jsonrpc.INVALID_REQUEST, "Too many requests, or an id in use.")
             self._send(jsonrpc.failure(key, refusal))
         else:
-            task = asyncio.create_task(self._answer(key, message, self._callers(about)))
+            task = asyncio.create_task(self._answer(key, message, self._causes(about)))
             self._questions[key] = task
             task.add_done_callback(lambda _: self._questions.pop(key))
 
-    async def _answer(self, key: RequestId, message: Message, callers: list[Listener]) -> None:
+    async def _answer(self, key: RequestId, message: Message, causes: list[_Pending]) -> None:
+        for pending in causes:
+            pending.questions += 1
         try:
-            result = await self.host.asked(message.method, message.params or {}, callers)
+            result = await self.host.asked(message.method, message.params or {}, _listeners(causes))
             self._send(jsonrpc.success(key, result))
         except RpcError as error:
             self._send(jsonrpc.failure(key, error))
-        for pending in self._pending.values():
-            pending.deadline = time.monotonic() + pending.timeout
+        finally:
+            for pending in causes:
+                pending.questions -= 1
+                pending.deadline = time.monotonic() + pending.timeout
 
 
 def decoded(result: Raw | bytes, shape: type[Shape], what: str) -> Shape:
@@ -245,6 +250,10 @@ def decoded(result: Raw | bytes, shape: type[Shape], what: str) -> Shape:
         return msgspec.json.decode(result, type=shape)
     except (ValueError, RecursionError) as error:
         raise _bad_answer(f"in {what}, {error}") from None
+
+
+def _listeners(causes: list[_Pending]) -> list[Listener]:
+    return [pending.listener for pending in causes if pending.listener]
 
 
 def _later(delay: float, channel: Channel, request_id: int, method: str) -> asyncio.TimerHandle:

@@ -139,11 +139,14 @@ class HttpClient:
         launch, own = self._launch, site(url) == site(self.url)
         saved = launch.definition
         if url.scheme != "https":
-            return _unused_context()
+            return _common_context(False)  # httpx wants one anyway, and this loads nothing.
+        verify = saved.ssl_verify or not own
+        authorities = list(filter(None, map(launch.host_env.get, AUTHORITY_VARIABLES)))
+        if not authorities and not (own and saved.client_cert):
+            return _common_context(verify)
         try:
-            context = httpx.create_ssl_context(saved.ssl_verify or not own, trust_env=False)
-            context.load_default_certs()
-            for authority in filter(None, map(launch.host_env.get, AUTHORITY_VARIABLES)):
+            context = _new_context(verify)
+            for authority in authorities:
                 context.load_verify_locations(launch.folder / authority)
             if own and saved.client_cert:
                 key = launch.folder / saved.client_key if saved.client_key else None
@@ -183,10 +186,15 @@ def _is_challenge(response: httpx.Response) -> bool:
     return response.status_code == 401 or (response.status_code == 403 and wants_scope)
 
 
-@cache
-def _unused_context() -> ssl.SSLContext:
-    """httpx wants one for plain HTTP too. This one trusts nobody and loads no certificates."""
-    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+def _new_context(verify: bool) -> ssl.SSLContext:
+    """It trusts the usual authorities, and those of this machine."""
+    context = httpx.create_ssl_context(verify, trust_env=False)
+    if verify:
+        context.load_default_certs()
+    return context
+
+
+_common_context = cache(_new_context)
 
 
 @contextmanager

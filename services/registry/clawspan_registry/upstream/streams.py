@@ -123,7 +123,9 @@ class StreamableTransport(_HttpTransport):
         self._check_session(response, body)
         if request_id and response.status_code in (400, 404):
             with suppress(jsonrpc.RpcError):
-                if (answer := jsonrpc.parse(body)).error and answer.id == request_id:
+                answer = jsonrpc.parse(body)
+                wrong_era = jsonrpc.UNSUPPORTED_PROTOCOL_VERSION  # It may come without an id.
+                if answer.error and (answer.id == request_id or answer.error.code == wrong_era):
                     return self._receiver.received(body, request_id)
         raise await self._http.refusal(response, body)
 
