@@ -229,3 +229,14 @@ async def test_after_a_restart_the_client_is_told_and_no_call_is_run_again(rig, 
     assert "may or may not" in (await client.response(repeated))["result"]["content"][0]["text"]
     assert "restarted" in (await client.hears("notifications/message"))["params"]["data"]
     assert not logged(log, "call")
+
+
+@pytest.mark.parametrize(
+    "settings", [{"sessionIdleTtlMs": 0}, {"sessionIdleTtlMs": "soon", "apps": 1}]
+)
+async def test_zero_turns_the_idle_limit_off_and_bad_settings_count_as_unset(rig, settings):
+    rig.save({"s": entry(), "clock": entry()}, settings)
+    client = await rig.connect()
+    pid = await client.pid("s")
+    await client.data("clock__wait", seconds=0.1)
+    assert await client.pid("s") == pid

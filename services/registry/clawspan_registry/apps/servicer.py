@@ -28,13 +28,14 @@ class AppServicer:
         self, request: pb.GetAppSettingsRequest, caller: Caller
     ) -> pb.GetAppSettingsResponse:
         from clawspan_registry.definitions.store import open_definitions
+        from clawspan_registry.upstream.settings import apps_settings
 
         snapshot = await open_definitions(self._part.context.store, request.origin, caller).load()
-        apps = snapshot.section.get("apps", {})
+        apps = apps_settings(snapshot)
         return pb.GetAppSettingsResponse(
-            enabled=apps.get("enabled") is True,
-            sandbox_origin=apps.get("sandboxOrigin"),
-            sandbox_port=int(apps.get("sandboxPort", 0)),
+            enabled=apps.get("enabled", False),
+            sandbox_origin=apps.get("sandboxOrigin", ""),
+            sandbox_port=apps.get("sandboxPort", 0),
         )
 
     @requires(Scope.CALL)

@@ -20,12 +20,11 @@ from clawspan_registry.hub.offer import Offer, Rules
 from clawspan_registry.hub.policy import Policy, policy_of
 from clawspan_registry.hub.pool import Pool
 from clawspan_registry.hub.runtime import Plan, Runtime
-from clawspan_registry.upstream import launch
+from clawspan_registry.logins.target import is_per_requester
+from clawspan_registry.upstream import launch, settings
 from clawspan_registry.upstream.catalog import Catalog
 from clawspan_registry.upstream.filters import ToolFilter
 from clawspan_registry.upstream.names import SEPARATOR, server_parts
-
-DEFAULT_IDLE_MS = 600_000
 
 
 class Server:
@@ -85,7 +84,7 @@ class Toolbox:
             return
         self.checked_at = time.monotonic()
         before, self._basis = self._basis, (snapshot, self.pool.generation)
-        self.apps_enabled = launch.apps_enabled(snapshot)
+        self.apps_enabled = settings.apps_enabled(snapshot)
         unchanged = before and before[0] is snapshot and before[1] == self.pool.generation
         if not unchanged and not self.closed and self._arrange(snapshot) and before:
             self.client.servers_changed()
@@ -129,8 +128,7 @@ class Toolbox:
     def _arrange(self, snapshot: Snapshot) -> bool:
         """Returns whether any server has come, gone or changed."""
         self.host_env = snapshot.host.origin.env
-        idle_ms = snapshot.section.get("sessionIdleTtlMs", DEFAULT_IDLE_MS)
-        self._idle_limit = idle_ms / 1000 or math.inf
+        self._idle_limit = settings.idle_seconds(snapshot)
         policy, parts = (
             policy_of(snapshot.config, self.options.agent),
             server_parts(snapshot.servers),
@@ -178,7 +176,7 @@ class Toolbox:
         if definition.shared:
             abilities.pop("roots", None)  # One client's folders are not another's.
         identity = launch.identity(definition, snapshot, with_host=not definition.shared)
-        personal = definition.oauth.get("identity") == "per-requester"
+        personal = is_per_requester(definition)
         facts = [identity, abilities, self.pool.generation, self.caller.name if personal else ""]
         return Plan(
             definition.name,

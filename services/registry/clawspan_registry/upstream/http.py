@@ -8,13 +8,12 @@ import base64
 import ssl
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
-from functools import cache
-from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import httpx
 
-from clawspan_common import VERSION
+from clawspan_common import VERSION, outbound
 from clawspan_common.errors import ClawspanError, FailedPrecondition, OutcomeUnknown, Unavailable
+from clawspan_common.openclaw.paths import user_path
 from clawspan_common.redaction import is_secret_name, redact_text
 from clawspan_common.rpc.endpoints import MAX_FRAME_BYTES
 from clawspan_registry.upstream.launch import Launch
@@ -23,8 +22,6 @@ from clawspan_registry.upstream.transport import too_large
 MAX_REDIRECTS = 20
 #: Below the 5 s after which Node and uvicorn close an idle connection under a request's feet.
 LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=3)
-AUTHORITY_VARIABLES = ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS")
-PROXY_KINDS = ("http", "https", "all", "no")
 SESSION_HEADER = "mcp-session-id"
 
 Site = tuple[str, str, int | None]
@@ -123,41 +120,21 @@ class HttpClient:
 
     def _pool(self, url: httpx.URL) -> httpx.AsyncHTTPTransport:
         if site(url) not in self._pools:
-            proxies = _proxies(self._launch.host_env)
-            direct = proxy_bypass_environment(url.netloc.decode(), proxies)
-            proxy = None if direct else proxies.get(url.scheme) or proxies.get("all")
-            try:
-                pool = httpx.AsyncHTTPTransport(self._tls(url), limits=LIMITS, proxy=proxy)
-            except (ValueError, ImportError):
-                raise FailedPrecondition(
-                    "The proxy variable cannot be used. Give an http:// or https:// URL."
-                ) from None
+            proxy = outbound.proxy_for(str(url), self._launch.origin.env)
+            pool = httpx.AsyncHTTPTransport(self._tls(url), limits=LIMITS, proxy=proxy)
             self._pools[site(url)] = pool
         return self._pools[site(url)]
 
     def _tls(self, url: httpx.URL) -> ssl.SSLContext:
-        launch, own = self._launch, site(url) == site(self.url)
-        saved = launch.definition
-        if url.scheme != "https":
-            return _common_context(False)  # httpx wants one anyway, and this loads nothing.
-        verify = saved.ssl_verify or not own
-        authorities = list(filter(None, map(launch.host_env.get, AUTHORITY_VARIABLES)))
-        if not authorities and not (own and saved.client_cert):
-            return _common_context(verify)
-        try:
-            context = _new_context(verify)
-            for authority in authorities:
-                context.load_verify_locations(launch.folder / authority)
-            if own and saved.client_cert:
-                key = launch.folder / saved.client_key if saved.client_key else None
-                # Without a password, OpenSSL would ask for one at the terminal.
-                context.load_cert_chain(launch.folder / saved.client_cert, key, password="")
-        except OSError as error:
-            raise FailedPrecondition(
-                f"Cannot load a certificate or key: {error.strerror}. `clientCert`, `clientKey`, "
-                "SSL_CERT_FILE and NODE_EXTRA_CA_CERTS must name PEM files without a password."
-            ) from None
-        return context
+        saved, origin = self._launch.definition, self._launch.origin
+        if site(url) != site(self.url):
+            return outbound.tls_context(str(url), origin.env)
+        cert, key = (
+            text and user_path(text, origin) for text in (saved.client_cert, saved.client_key)
+        )
+        return outbound.tls_context(
+            str(url), origin.env, verify=saved.ssl_verify, cert=cert, key=key
+        )
 
 
 async def read(response: httpx.Response) -> bytes:
@@ -174,27 +151,9 @@ def is_event_stream(response: httpx.Response) -> bool:
     return response.is_success and kind.lower().startswith("text/event-stream")
 
 
-def _proxies(env: Mapping[str, str]) -> dict[str, str]:
-    """By scheme, from the caller's environment. Lower case wins, as in curl."""
-    found = {k: env.get(f"{k}_proxy") or env.get(f"{k.upper()}_PROXY") for k in PROXY_KINDS}
-    found["no"] = f"localhost,127.0.0.1,[::1],{found['no'] or ''}" if found["no"] != "*" else "*"
-    return {kind: value for kind, value in found.items() if value}
-
-
 def _is_challenge(response: httpx.Response) -> bool:
     wants_scope = "insufficient_scope" in response.headers.get("www-authenticate", "")
     return response.status_code == 401 or (response.status_code == 403 and wants_scope)
-
-
-def _new_context(verify: bool) -> ssl.SSLContext:
-    """It trusts the usual authorities, and those of this machine."""
-    context = httpx.create_ssl_context(verify, trust_env=False)
-    if verify:
-        context.load_default_certs()
-    return context
-
-
-_common_context = cache(_new_context)
 
 
 @contextmanager

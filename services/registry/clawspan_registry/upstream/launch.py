@@ -1,24 +1,20 @@
 """From a saved definition to all that it takes to reach its server."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from clawspan.v1.origin_pb2 import Origin
 from clawspan_common import redaction
 from clawspan_common.rpc.access import Caller
 from clawspan_common.rpc.service import Context
 from clawspan_registry.definitions.definition import STDIO, Definition
 from clawspan_registry.definitions.snapshot import Snapshot, secret_names
+from clawspan_registry.logins.bearer import Bearer
+from clawspan_registry.logins.target import fetch_secrets, login_target
 from clawspan_registry.upstream import environment
-
-if TYPE_CHECKING:
-    from clawspan.v1.oauth_secrets_pb2_grpc import SecretServiceAsyncStub
-    from clawspan_registry.logins.bearer import Bearer
 
 #: Keys of an entry that change what is offered of a server, but not the connection to it.
 _PRESENTATION = ("toolFilter", "codex", "enabled")
@@ -29,8 +25,7 @@ class Launch:
     #: With its references expanded.
     definition: Definition
     #: The folder and environment of whoever the server runs for.
-    host_folder: str
-    host_env: Mapping[str, str]
+    origin: Origin
     connect_timeout: float
     bearer: Bearer | None = None
     #: Every value that must stay out of messages.
@@ -38,7 +33,7 @@ class Launch:
 
     @property
     def folder(self) -> Path:
-        return Path(self.host_folder, self.definition.cwd if self.is_stdio else "")
+        return Path(self.origin.cwd, self.definition.cwd)
 
     @property
     def is_stdio(self) -> bool:
@@ -50,7 +45,7 @@ class Launch:
 
     def child_env(self) -> dict[str, str]:
         own = {k: v for k, v in self.definition.env.items() if not environment.is_blocked(k)}
-        return environment.inherited(self.host_env) | environment.passed_on(self.host_env) | own
+        return environment.inherited(self.origin.env) | environment.passed_on(self.origin.env) | own
 
     def warnings(self) -> list[str]:
         blocked = filter(environment.is_blocked, self.definition.env if self.is_stdio else ())
@@ -71,13 +66,12 @@ async def prepare(
 ) -> Launch:
     """Raises, before anything is sent to the server, if a reference has no value."""
     snapshot.require_usable(definition)
-    secrets = await _fetch_secrets(context, secret_names(definition))
+    secrets = await fetch_secrets(context.peers, secret_names(definition))
     expanded, origin = snapshot.expanded(definition, secrets), snapshot.host.origin
     passed = environment.passed_on(origin.env)
     return Launch(
         expanded,
-        origin.cwd,
-        origin.env,
+        origin,
         connect_timeout or expanded.connect_timeout_ms / 1000,
         _bearer(expanded, snapshot, context, caller) if expanded.uses_oauth else None,
         {*secrets.values(), *_secrets_in(expanded, passed)},
@@ -87,11 +81,6 @@ async def prepare(
 def outline(definition: Definition, snapshot: Snapshot) -> Definition:
     """Expanded but for its named secrets, which are fetched only to connect."""
     return snapshot.expanded(definition, {name: f"<{name}>" for name in secret_names(definition)})
-
-
-def apps_enabled(snapshot: Snapshot) -> bool:
-    apps = snapshot.section.get("apps")
-    return isinstance(apps, dict) and apps.get("enabled") is True
 
 
 def identity(definition: Definition, snapshot: Snapshot, *, with_host: bool = True) -> str:
@@ -109,21 +98,7 @@ def identity(definition: Definition, snapshot: Snapshot, *, with_host: bool = Tr
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
 
 
-async def _fetch_secrets(context: Context, names: list[str]) -> dict[str, str]:
-    if not names:
-        return {}
-    from clawspan.v1 import oauth_secrets_pb2
-
-    secrets: SecretServiceAsyncStub = context.peers.client(oauth_secrets_pb2)
-    return dict(
-        (await secrets.ResolveSecrets(oauth_secrets_pb2.ResolveSecretsRequest(names=names))).values
-    )
-
-
 def _bearer(expanded: Definition, snapshot: Snapshot, context: Context, caller: Caller) -> Bearer:
-    from clawspan_registry.logins.bearer import Bearer
-    from clawspan_registry.logins.target import login_target
-
     return Bearer(context.peers, login_target(expanded, snapshot, caller), snapshot.host.origin)
 
 

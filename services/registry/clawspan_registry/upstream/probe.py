@@ -11,7 +11,8 @@ from clawspan_registry.upstream.catalog import TOOLS, read_catalog
 from clawspan_registry.upstream.channel import Host
 from clawspan_registry.upstream.connection import Connection
 from clawspan_registry.upstream.filters import ToolFilter
-from clawspan_registry.upstream.launch import apps_enabled, prepare
+from clawspan_registry.upstream.launch import prepare
+from clawspan_registry.upstream.settings import apps_enabled
 
 
 class Probed(NamedTuple):

@@ -1,0 +1,33 @@
+"""Servers that need OAuth or a named secret."""
+
+import json
+
+from tests.registry.hub.test_commands import hub, save
+from tests.support.oidc_mock import MockProvider
+from tests.support.upstream import entry
+
+
+def test_a_rejected_token_is_refreshed_once_and_a_lost_login_names_the_command(machine):
+    with MockProvider() as provider:
+        save(machine, docs=provider.entry() | {"headers": {"Authorization": "Bearer static"}})
+        client = hub(machine)
+        assert client.request("tools/list") == {"tools": []}
+        provider.log_in(machine, "docs")
+        client.wait(lambda: client.received("notifications/tools/list_changed"))
+        provider.drop_access_tokens()
+        assert client.call("docs__whoami")["content"][0]["text"] == "alice"
+        assert provider.refreshes == [200]
+        assert "clawspan login docs" in client.error("docs__write")
+        provider.end_grants()
+        for _ in range(4):  # More often than would pause a failing server.
+            assert "clawspan login docs" in client.error("docs__whoami")
+        assert not any("static" in json.dumps(dict(r.headers)) for r in provider.requests)
+
+
+def test_a_named_secret_reaches_the_child_and_no_message(machine):
+    env = {"env": {"PLAIN": "${secret:key}"}}
+    save(machine, s=entry() | env, loud={"command": "sh", "args": ["-c", "echo $PLAIN >&2"]} | env)
+    assert "key" in machine.run("call", "s", "about", check=False).stderr
+    machine.run("secret", "set", "key", input="hush-hush")
+    assert machine.json("call", "s", "about")["structuredContent"]["env"]["PLAIN"] == "hush-hush"
+    assert machine.run("call", "loud", check=False).stderr.endswith("ends: ***\n")
