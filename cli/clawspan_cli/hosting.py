@@ -59,6 +59,8 @@ async def host(
         if metrics:
             bound.append(await operation.listen(metrics))
         gc.freeze()  # What start-up made lives for good, so the collector need not walk it.
+        # A full collection stops 1,000 sessions for 0.1 s, so it comes a tenth as often as usual.
+        gc.set_threshold(700, 10, 100)
 
         def stop_on_failure(task: asyncio.Future[None]) -> None:
             if not task.cancelled() and task.exception():

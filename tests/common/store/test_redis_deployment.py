@@ -60,6 +60,23 @@ def test_a_bad_url_is_refused_without_being_shown(url):
     assert "hunter2" not in raised.value.message
 
 
+async def test_a_cancellation_is_never_lost_whenever_it_comes(shared_redis):
+    async with opened(shared_redis.url) as (_, records):
+        cancelled = False
+
+        async def read_on():
+            while not cancelled:
+                await records.get("a")
+
+        for steps in range(100):
+            cancelled, task = False, asyncio.create_task(read_on())
+            for _ in range(steps):
+                await asyncio.sleep(0)
+            cancelled = task.cancel()
+            await asyncio.wait([task])
+            assert task.cancelled()
+
+
 async def test_no_sentinel_is_an_outage_that_shows_no_password():
     url = f"redis+sentinel://:hunter2@127.0.0.1:{free_port()}/main?sentinel_password=hunter2"
     async with opened(url) as (store, _):

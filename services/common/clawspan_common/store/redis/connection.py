@@ -1,5 +1,6 @@
 """Whether a Redis is fit for use, running our scripts in one space, and its errors in our terms."""
 
+import asyncio
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -100,6 +101,10 @@ def _not_replicated(cause: str) -> Unavailable:
 
 @contextmanager
 def explained() -> Iterator[None]:
+    """Goes around every use of the client."""
+    task = asyncio.current_task()
+    assert task
+    cancellations = task.cancelling()
     try:
         yield
     except (exceptions.AuthenticationError, exceptions.NoPermissionError) as error:
@@ -111,6 +116,10 @@ def explained() -> Iterator[None]:
         lost = isinstance(error, MasterNotFoundError)
         cause = "no Sentinel names a working primary" if lost else error
         raise Unavailable(f"Redis is not available: {cause}", reason="STORE_UNAVAILABLE") from None
+    finally:
+        # redis-py sends inside `wait_for`, which in Python 3.11 can swallow a cancellation.
+        if task.cancelling() > cancellations:
+            raise asyncio.CancelledError
 
 
 class Keyspace:
