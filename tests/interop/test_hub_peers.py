@@ -98,6 +98,18 @@ async def use_everything(client):
 
 
 @both_eras
+async def test_a_server_that_starts_for_a_call_has_the_client_s_roots_by_then(machine, mode):
+    (note := machine.home / "note.txt").write_text("within the roots")
+    machine.write_config(
+        {"mcp": {"servers": {"files": {"command": peer("mcp-server-filesystem")}}}}
+    )
+    for _ in ("discovered", "cached"):
+        async with connect(machine, mode, machine.home) as client:
+            await client.list_tools()
+            assert "within" in await said(client, "files__read_text_file", path=str(note))
+
+
+@both_eras
 async def test_a_server_of_the_stateless_era_serves_clients_of_either(machine, mode):
     with subprocess.Popen([*STATELESS_SERVER, "http"], stdout=subprocess.PIPE) as web:
         try:

@@ -44,8 +44,12 @@ class Message(msgspec.Struct):
     error: Failure | None = None
 
     def params_as(self, shape: type[Shape]) -> Shape:
+        return self.part_as(self.params or b"{}", shape)
+
+    def part_as(self, part: Raw | bytes, shape: type[Shape]) -> Shape:
+        """Decode a piece of the params without another pass over all of them."""
         try:
-            return msgspec.json.decode(self.params or b"{}", type=shape)
+            return msgspec.json.decode(part, type=shape)
         except (ValueError, RecursionError) as error:
             raise RpcError(INVALID_PARAMS, f"Invalid params for {self.method}: {error}") from None
 

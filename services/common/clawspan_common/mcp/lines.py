@@ -9,16 +9,17 @@ class LineSplitter:
 
     def feed(self, chunk: bytes) -> list[bytes | None]:
         """The lines that `chunk` completes, but for blank ones. None stands for one too long."""
-        *ended, rest = chunk.split(b"\n")
         lines: list[bytes | None] = []
-        for part in ended:
-            self._keep(part)
+        start = 0
+        while (end := chunk.find(b"\n", start)) >= 0:  # On long lines, far quicker than `split`.
+            self._keep(chunk[start:end])
+            start = end + 1
             if self._size > self._limit:
                 lines.append(None)
             elif line := b"".join(self._parts).removeprefix(b"\xef\xbb\xbf").strip():
                 lines.append(line)
             self._parts, self._size = [], 0
-        if rest:
+        if rest := chunk[start:]:
             self._keep(rest)
         return lines
 

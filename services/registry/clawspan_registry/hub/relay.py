@@ -38,8 +38,7 @@ class SessionClient(Client):
     async def serve(self, request: Request, work: Work) -> Json | Raw:
         """Run `work` with the request's params, of which only `_meta` is decoded."""
         params: Json = request.message.params_as(_Fields)
-        meta = request.message.params_as(revisions.Envelope).meta if "_meta" in params else {}
-        params.pop("_meta", None)
+        meta = request.message.part_as(params.pop("_meta"), Json) if "_meta" in params else {}
         if passed := {key: value for key, value in meta.items() if key not in _ENVELOPE}:
             params["_meta"] = passed
         call = _Call(self, request.id, meta)
@@ -48,7 +47,7 @@ class SessionClient(Client):
         if call.log_level and call.log_level not in self._levels_asked():
             self.log_level = call.log_level
             await self._on_level()
-        if current := self.rounds.resumed(request.message):
+        if "requestState" in params and (current := self.rounds.resumed(request.message)):
             if earlier := self._calls.get(current):
                 earlier.follow(request.id, meta)
         else:

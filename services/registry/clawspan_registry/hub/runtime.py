@@ -162,6 +162,8 @@ class Runtime:
             if self.connection and now - self.last_used > QUIET_SECONDS:
                 await self.connection.check()
             connection = self.connection or await self._connect()
+            if not self._used:
+                await connection.channel.settle_questions()
             self._used, self.last_used = True, now
             result = await work(connection)
         except (ClawspanError, RpcError) as error:

@@ -186,7 +186,7 @@ class Hub(Session):
         return {}
 
     async def _call(self, request: Request, params: Json, listener: Listener) -> Json | Raw:
-        name = request.message.params_as(_Named).name
+        name = request.message.part_as(params.get("name", b"null"), str)
         try:
             if self._channels and name in await self._bridge_tools():
                 return await self._call_bridge(self._channels, request, name, params)

@@ -20,6 +20,9 @@ from clawspan_registry.upstream.transport import Transport
 MAX_WARNINGS = 10
 #: Of the server's own requests, such as for sampling.
 MAX_QUESTIONS = 64
+OPENING_QUESTION_SECONDS = 5.0
+#: Nothing in MCP says when a server has acted on an answer, so it is given this long.
+DIGEST_SECONDS = 0.1
 _MESSAGE_START = re.compile(rb'\{\s*"(?:jsonrpc|id|result|error|method)"')
 _ANSWERED_ID = re.compile(rb'^\{[^{]*"id"\s*:\s*(\d{1,15})|"id"\s*:\s*(\d{1,15})[^{}]*\}$')
 
@@ -72,6 +75,7 @@ class Channel:
         self.error: ClawspanError | None = None
         #: For HTTP, on every message.
         self.headers: dict[str, str] = {}
+        self._answered_at = 0.0
         self._ids = itertools.count(1)
         self._pending: dict[int, _Pending] = {}
         self._progress: dict[object, _Pending] = {}
@@ -111,6 +115,13 @@ class Channel:
 
     def notify(self, method: str, params: object) -> None:
         self._send(jsonrpc.notification(method, params))
+
+    async def settle_questions(self) -> None:
+        """Let a server that has just started get its roots, before its first call."""
+        if self._questions:
+            await asyncio.wait(self._questions.values(), timeout=OPENING_QUESTION_SECONDS)
+        if (left := self._answered_at + DIGEST_SECONDS - time.monotonic()) > 0:
+            await asyncio.sleep(left)
 
     def warn(self, text: str) -> None:
         if len(self.warnings) < MAX_WARNINGS and text not in self.warnings:
@@ -237,6 +248,7 @@ class Channel:
         try:
             result = await self.host.asked(message.method, message.params or {}, _listeners(causes))
             self._send(jsonrpc.success(key, result))
+            self._answered_at = time.monotonic()
         except RpcError as error:
             self._send(jsonrpc.failure(key, error))
         finally:

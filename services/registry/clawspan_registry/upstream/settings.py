@@ -1,4 +1,4 @@
-"""The keys of `mcp` beside `servers`. One that is not valid counts as unset; `doctor` reports it."""
+"""The keys of `mcp` beside `servers`. An invalid one counts as unset; `doctor` reports it."""
 
 import math
 from typing import Any
