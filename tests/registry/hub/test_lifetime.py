@@ -120,6 +120,8 @@ async def test_a_stale_cache_is_corrected_when_the_server_starts(rig):
     await client.data("s__echo")
     await client.hears(CHANGED)
     assert await (await rig.connect()).tools() == ["s__echo", "s__new"]
+    offer("newer")
+    assert await (await rig.connect()).data("s__newer")
 
 
 async def test_an_edit_reconnects_that_server_alone_and_lets_its_call_finish(rig, log):

@@ -10,10 +10,10 @@ from tests.support.upstream import entry
 def test_a_rejected_token_is_refreshed_once_and_a_lost_login_names_the_command(machine):
     with MockProvider() as provider:
         save(machine, docs=provider.entry() | {"headers": {"Authorization": "Bearer static"}})
-        client = hub(machine)
-        assert client.request("tools/list") == {"tools": []}
+        assert hub(machine).request("tools/list") == {"tools": []}
         provider.log_in(machine, "docs")
-        client.wait(lambda: client.received("notifications/tools/list_changed"))
+        client = hub(machine)
+        client.call("docs__whoami")
         provider.drop_access_tokens()
         assert client.call("docs__whoami")["content"][0]["text"] == "alice"
         assert provider.refreshes == [200]

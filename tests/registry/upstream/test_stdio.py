@@ -4,6 +4,7 @@ import json
 import pytest
 
 from clawspan_common.errors import ClawspanError, DeadlineExceeded
+from clawspan_registry.upstream import turns
 from tests.registry.hub.rig import alive
 from tests.support.upstream import entry, logged
 from tests.support.waiting import eventually
@@ -88,6 +89,17 @@ async def test_a_hung_server_times_out_and_is_ended_with_its_children(rig, log):
     with pytest.raises(DeadlineExceeded, match=r"0.5 s.*stuck"):
         await rig.probe(shell(script, connectionTimeoutMs=500))
     assert [alive(pid) for pid in logged(log, "start")] == [False, False]
+
+
+async def test_hung_servers_hold_up_no_other(rig, log):
+    count = 3 * turns.AT_ONCE
+    hung = shell(f"echo start $$ >>{log}; exec sleep 300", connectionTimeoutMs=300_000)
+    probes = [asyncio.create_task(rig.probe(hung)) for _ in range(count)]
+    await eventually(lambda: len(logged(log, "start")) == count)
+    for probing in probes:
+        probing.cancel()
+    await asyncio.wait(probes)
+    assert not any(map(alive, logged(log, "start")))
 
 
 async def test_a_cancelled_probe_leaves_no_process(rig, log):

@@ -55,6 +55,8 @@ async def call_tool(
             tool = server.offer_of(server.runtime.catalog).tools.get(name)
         if server and not tool:
             tool = (await server.offer()).tools.get(name)
+        if server and not tool and not (await server.offer()).hides(name):
+            tool = server.offer_of(await server.runtime.confirmed()).tools.get(name)
         if not server or not tool:
             raise await _unknown(toolbox, server, name)
         return await run(server, tool, params, listener, action)

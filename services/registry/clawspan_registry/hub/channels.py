@@ -52,7 +52,8 @@ class Channels:
     async def opened(self) -> None:
         """Raises if the bridge refuses the session, or stays away."""
         try:
-            await asyncio.wait_for(self._attached.wait(), AWAY_SECONDS)
+            async with asyncio.timeout(AWAY_SECONDS):
+                await self._attached.wait()
         except TimeoutError:
             raise Unavailable("The bridge is not reachable. Check that it runs.") from None
         if self._error:

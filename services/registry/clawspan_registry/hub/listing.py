@@ -89,6 +89,6 @@ async def _resources(server: Server, offer: Offer, listing: Listing) -> dict[str
     items = offer.catalog.of(listing)
     if server.runtime.in_use and offers(offer.catalog.capabilities, "resources"):
         with suppress(ClawspanError, TimeoutError):
-            asking = server.runtime.read(partial(read_listing, listing=listing))
-            items = await asyncio.wait_for(asking, PATIENCE_SECONDS)
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                items = await server.runtime.read(partial(read_listing, listing=listing))
     return {item.key: item.as_json(listing.identity, item.key) for item in items}

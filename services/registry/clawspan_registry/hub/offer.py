@@ -59,6 +59,11 @@ class Offer:
         names = self._qualified(prompts, []) if self._rules.prefixed else [p.key for p in prompts]
         return dict(zip(names, prompts, strict=True))
 
+    def hides(self, name: str) -> bool:
+        """For a name that is not offered: whether the server is known to have that tool."""
+        own = name.removeprefix(self._rules.server_part + SEPARATOR)
+        return own in utilities.ITEMS or any(tool.key == own for tool in self.catalog.of(TOOLS))
+
     def listed(self, listing: Listing) -> list[Raw]:
         """The tools or the prompts."""
         if listing is PROMPTS and not self._rules.permits(listing.method):

@@ -90,6 +90,12 @@ class Runtime:
         assert self.catalog
         return self.catalog
 
+    async def confirmed(self) -> Catalog:
+        """The catalog from the running server, which may have been upgraded since it was cached."""
+        self._breaker.check(time.monotonic())
+        await self._connect()
+        return await self.described()
+
     async def call_tool(self, params: Json, listener: Listener | None) -> Raw:
         """Sends it at most once, whatever happens."""
 

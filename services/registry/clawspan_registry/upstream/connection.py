@@ -1,10 +1,8 @@
 """An MCP session with one server, in whichever era and over whichever transport it speaks."""
 
 import asyncio
-import os
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
-from weakref import WeakKeyDictionary
+from collections.abc import Mapping
+from contextlib import suppress
 
 import msgspec
 from msgspec import Raw
@@ -17,17 +15,13 @@ from clawspan_common.mcp.revisions import HANDSHAKE_REVISIONS, STATELESS_REVISIO
 from clawspan_registry.upstream.channel import Channel, Host, Listener, decoded
 from clawspan_registry.upstream.launch import Launch
 from clawspan_registry.upstream.transport import NotSse, Transport
+from clawspan_registry.upstream.turns import turn
 
 CLIENT_INFO = {"name": "clawspan", "version": VERSION}
 VERSION_HEADER = "mcp-protocol-version"
 #: How often a server of the stateless era may ask for input within one request.
 MAX_ROUNDS = 32
-#: So many servers start at once. One that takes longer than TURN_SECONDS makes room for the next.
-STARTING_AT_ONCE = 4 * (os.cpu_count() or 1)
-TURN_SECONDS = 2.0
 PING_SECONDS = 2.0
-
-_turns: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
 
 
 class _Introduction(msgspec.Struct, rename="camel"):
@@ -67,7 +61,7 @@ class Connection:
         limit = self.launch.connect_timeout
         self.channel.transport = self._transport(self.launch.definition.transport)
         try:
-            async with _turn(), asyncio.timeout(limit):
+            async with turn(self.channel.transport.processor_time), asyncio.timeout(limit):
                 await self._open_transport()
                 await self._shake_hands()
         except TimeoutError:
@@ -236,19 +230,3 @@ def _routing_headers(method: str, params: Json, schemas: Mapping[str, Json]) -> 
                 arguments = msgspec.json.decode(msgspec.json.encode(params["arguments"]))
                 headers |= inbound.mcp_param_headers(mirrored, arguments)
     return headers
-
-
-@asynccontextmanager
-async def _turn() -> AsyncIterator[None]:
-    """Starting a hundred servers at once would make each of them miss its deadline."""
-    loop = asyncio.get_running_loop()
-    turns = _turns.setdefault(loop, asyncio.Semaphore(STARTING_AT_ONCE))
-    await turns.acquire()
-    over = loop.create_future()
-    over.add_done_callback(lambda _: turns.release())
-    timer = loop.call_later(TURN_SECONDS, over.cancel)
-    try:
-        yield
-    finally:
-        timer.cancel()
-        over.cancel()

@@ -61,6 +61,15 @@ class StdioTransport(Transport, asyncio.SubprocessProtocol):
         if not self._stdin.is_closing():
             self._stdin.write(frame + b"\n")
 
+    def processor_time(self) -> float:
+        import psutil
+
+        with suppress(psutil.Error):
+            if self._process:
+                child = psutil.Process(self._process.get_pid())
+                return sum(sum(p.cpu_times()[:4]) for p in (child, *child.children(recursive=True)))
+        return 0.0
+
     def last_words(self) -> str:
         said = self._launch.scrub(self._stderr.decode(errors="replace")).strip()
         return f" Its stderr ends: {said[-STDERR_SHOWN:]}" if said else ""
@@ -71,10 +80,12 @@ class StdioTransport(Transport, asyncio.SubprocessProtocol):
         self._stdin.close()
         if self._has_spoken:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._exited.wait(), EXIT_SECONDS)
+                async with asyncio.timeout(EXIT_SECONDS):
+                    await self._exited.wait()
         await REAPER.end(self._mark)
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._exited.wait(), EXIT_SECONDS)
+            async with asyncio.timeout(EXIT_SECONDS):
+                await self._exited.wait()
         self._process.close()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:

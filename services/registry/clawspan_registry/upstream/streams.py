@@ -49,12 +49,14 @@ class _HttpTransport(Transport):
 
     async def close(self) -> None:
         with suppress(TimeoutError):
-            await asyncio.wait_for(self.settle(), TIDY_SECONDS)
+            async with asyncio.timeout(TIDY_SECONDS):
+                await self.settle()
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         with suppress(TimeoutError, ClawspanError):
-            await asyncio.wait_for(self._leave(), TIDY_SECONDS)
+            async with asyncio.timeout(TIDY_SECONDS):
+                await self._leave()
         await self._http.close()
 
     async def _post(self, frame: bytes, request_id: int | None, headers: Mapping[str, str]) -> None:

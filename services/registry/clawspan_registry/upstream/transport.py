@@ -49,6 +49,10 @@ class Transport:
         """Whether the server could end the session without our hearing of it."""
         return False
 
+    def processor_time(self) -> float:
+        """The seconds that the server has used on this machine."""
+        return 0.0
+
     def last_words(self) -> str:
         """What the server said outside the protocol, as a sentence to end an error with."""
         return ""
