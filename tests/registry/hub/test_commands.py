@@ -173,3 +173,43 @@ def test_with_channels_the_next_reply_after_a_view_offers_to_open_it(machine):
         gateway.write("again", session_key=CHAT)
         client.wait(lambda: len(client.received("notifications/claude/channel")) == 2)
         assert client.data("conversations_list")
+
+
+def test_with_channels_outlasts_a_bridge_elsewhere_and_lends_a_token_no_rights(machine, redis_env):
+    def start(service, **options):
+        return machine.serve(
+            service, env=redis_env | places | {"CLAWSPAN_SECRET_KEY": "k" * 32}, **options
+        )
+
+    places = {"CLAWSPAN_TOKEN": ROOT_TOKEN}
+    started = {}
+    for service in ("oauth", "bridge", "registry"):
+        started[service] = start(service)
+        places[f"CLAWSPAN_{service.upper()}"] = started[service].address
+    with SimulatedGateway(echo=False) as gateway:
+        machine.run(
+            "gateway", "add", "home", "--url", gateway.url, "--token", gateway.token, env=places
+        )
+        token = machine.run(
+            "token", "create", "tools", "--scope", "call", env=places
+        ).stdout.strip()
+        refused = machine.run(
+            "hub", "--with-channels", env=places | {"CLAWSPAN_TOKEN": token}, check=False
+        )
+        assert "needs the scope read" in refused.stderr
+
+        client = hub(machine, "--with-channels", env=places)
+        client.data("events_poll")
+        gateway.write("before")
+        client.wait(lambda: client.received("notifications/claude/channel"))
+        started["bridge"].kill()
+        started["bridge"].wait()
+        gateway.write("during")
+        start("bridge", listen=started["bridge"].address)
+        client.wait(lambda: len(client.received("notifications/claude/channel")) > 1)
+        client.data("messages_send", session_key=CHAT, text="after")
+        assert [p["content"] for p in client.received("notifications/claude/channel")] == [
+            "before",
+            "during",
+        ]
+        assert len(gateway.outbox()) == 1

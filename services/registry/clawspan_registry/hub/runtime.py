@@ -226,8 +226,9 @@ class Runtime:
             await connection.open()
             if connection.server_name == HUB_NAME:
                 raise FailedPrecondition("It leads back to a hub, so it is left out.")
-            self._changes.clear()
-            catalog = await read_catalog(connection, PROMPTS, RESOURCES, TEMPLATES)
+            catalog = await self._read_catalog(connection)
+            if self._changes:  # Many servers add tools once they know what the client can do.
+                catalog = await self._read_catalog(connection)
             await self.audience.tell(connection)
             if connection.channel.error:
                 raise connection.channel.error
@@ -235,6 +236,10 @@ class Runtime:
             self._spawn(self._end(connection))
             raise
         return connection, catalog
+
+    async def _read_catalog(self, connection: Connection) -> Catalog:
+        self._changes.clear()
+        return await read_catalog(connection, PROMPTS, RESOURCES, TEMPLATES)
 
     async def _adopt(self, catalog: Catalog, reported: set[str]) -> None:
         """What a server offers after some calls may be for that client alone, so is not cached."""
@@ -256,9 +261,9 @@ class Runtime:
         await asyncio.sleep(delay)
         async with self._relisting:
             if self._changes and (connection := self.connection):
-                reported, self._changes = self._changes, set()
+                reported = set(self._changes)
                 with suppress(ClawspanError):
-                    catalog = await read_catalog(connection, PROMPTS, RESOURCES, TEMPLATES)
+                    catalog = await self._read_catalog(connection)
                     await self._adopt(catalog, reported if self._used else set())
 
     def _unanswered(self) -> None:
