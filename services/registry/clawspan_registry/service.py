@@ -20,12 +20,16 @@ class RegistryService(Service):
         self._hub = HubPart(context)
 
     def contracts(self) -> list[ModuleType]:
-        from clawspan.v1 import registry_login_pb2
+        from clawspan.v1 import registry_login_pb2, registry_pb2
 
-        return [registry_login_pb2, *self._hub.contracts()]
+        return [registry_pb2, registry_login_pb2, *self._hub.contracts()]
 
     def servicer(self, contract: ModuleType) -> object:
         name = described(contract).name
+        if name == "RegistryService":
+            from clawspan_registry.servicer import RegistryServicer
+
+            return RegistryServicer(self.context, self._audit)
         if name == "ServerLoginService":
             from clawspan_registry.logins.servicer import ServerLoginServicer
 

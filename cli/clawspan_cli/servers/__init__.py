@@ -1,0 +1,1 @@
+"""What the commands on saved servers share: their calls, flags and reports."""

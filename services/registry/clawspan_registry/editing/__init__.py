@@ -1,0 +1,1 @@
+"""Changes to the saved definitions: checking them, and seeing them through."""

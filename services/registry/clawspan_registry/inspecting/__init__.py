@@ -1,0 +1,1 @@
+"""Reports on the saved servers: status, doctor and probe."""
