@@ -5,10 +5,11 @@ import re
 
 import pytest
 
+from clawspan_common.collation import collation_key
 from clawspan_common.errors import LimitExceeded
 from clawspan_registry.upstream import events
 from clawspan_registry.upstream.filters import matches
-from clawspan_registry.upstream.names import collation_key, qualified_names, server_parts
+from clawspan_registry.upstream.names import qualified_names, server_parts
 from clawspan_registry.upstream.schemas import mended
 
 

@@ -23,7 +23,7 @@ _COUNTERPARTS = {
 
 class Rules(NamedTuple):
     server_part: str
-    #: Other servers' parts that begin like this one's names.
+    #: The servers' parts that hold the separator, and so could be taken for a tool's name.
     rivals: tuple[str, ...]
     prefixed: bool
     filter: ToolFilter
@@ -72,8 +72,8 @@ class Offer:
         return [item.as_json(listing.identity, name) for name, item in named.items()]
 
     def _qualified(self, own: list[Item], extra: list[Item]) -> list[str]:
-        keys = ([item.key for item in items] for items in (own, extra))
-        return qualified_names(self._rules.server_part, next(keys), next(keys), self._rules.rivals)
+        names, more = ([item.key for item in items] for items in (own, extra))
+        return qualified_names(self._rules.server_part, names, more, self._rules.rivals)
 
     def _permitted(self, own: list[Item], extra: list[Item]) -> dict[str, Item]:
         rules, named = self._rules, dict[str, Item]()

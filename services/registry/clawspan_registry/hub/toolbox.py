@@ -129,22 +129,18 @@ class Toolbox:
         """Returns whether any server has come, gone or changed."""
         self.host_env = snapshot.host.origin.env
         self._idle_limit = settings.idle_seconds(snapshot)
-        policy, parts = (
-            policy_of(snapshot.config, self.options.agent),
-            server_parts(snapshot.servers),
-        )
-        nested = [part for part in parts.values() if SEPARATOR in part]
+        policy = policy_of(snapshot.config, self.options.agent)
+        parts, prefixed = server_parts(snapshot.servers), not self.options.server
+        nested = tuple(part for part in parts.values() if SEPARATOR in part)
         before, self.servers = self.servers, {}
         known, self._left_out = self._left_out, {}
         for name, definition in snapshot.servers.items():
             try:
                 if self._wants(definition, policy, parts[name]):
-                    rules = partial(Rules, parts[name], tuple(nested), not self.options.server)
                     tool_filter = ToolFilter.of(launch.outline(definition, snapshot))
+                    rules = Rules(parts[name], nested, prefixed, tool_filter, policy)
                     plan = self._plan(definition, snapshot)
-                    self.servers[name] = self._place(
-                        before.get(name), plan, rules(tool_filter, policy)
-                    )
+                    self.servers[name] = self._place(before.get(name), plan, rules)
             except ClawspanError as error:
                 self._left_out[parts[name]] = error
                 if parts[name] not in known:
