@@ -211,3 +211,11 @@ async def test_calls_take_turns_unless_the_server_supports_parallel_ones(rig, lo
     gate.touch()
     await asyncio.gather(*map(client.response, calls))
     assert (await client.data("s__about"))["most_waiting"] == most
+
+
+async def test_a_result_over_the_limit_fails_its_call_and_the_server_starts_anew(rig, monkeypatch):
+    monkeypatch.setattr("clawspan_registry.upstream.stdio.MAX_FRAME_BYTES", 100_000)
+    rig.save({"s": entry()})
+    client = await rig.connect()
+    assert "Ask it for less" in await client.error("s__echo", text="x" * 100_000)
+    assert await client.data("s__echo")

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import Any
 
 from msgspec import Raw
 
@@ -20,6 +21,7 @@ _ENVELOPE = (
     revisions.LOG_LEVEL_KEY,
 )
 _Fields = dict[str, Raw]
+_Meta: Any = Json | None
 Work = Callable[[Json, Listener], Awaitable[Json | Raw]]
 
 
@@ -38,7 +40,7 @@ class SessionClient(Client):
     async def serve(self, request: Request, work: Work) -> Json | Raw:
         """Run `work` with the request's params, of which only `_meta` is decoded."""
         params: Json = request.message.params_as(_Fields)
-        meta = request.message.part_as(params.pop("_meta"), Json) if "_meta" in params else {}
+        meta: Json = request.message.part_as(params.pop("_meta", b"null"), _Meta) or {}
         if passed := {key: value for key, value in meta.items() if key not in _ENVELOPE}:
             params["_meta"] = passed
         call = _Call(self, request.id, meta)

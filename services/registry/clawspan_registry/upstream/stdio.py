@@ -39,23 +39,23 @@ class StdioTransport(Transport, asyncio.SubprocessProtocol):
         launch = self._launch
         if not launch.folder.is_dir():
             raise FailedPrecondition(f"{launch.folder} is not a folder. Mend the server's `cwd`.")
+        words, env = [launch.definition.command, *launch.definition.args], launch.child_env()
+        # uvloop would silently cut such a value short.
+        if "\0" in "".join([*words, *env, *env.values()]) or any("=" in key for key in env):
+            raise FailedPrecondition("A value holds NUL, or a key `=`. Mend `args` or `env`.")
         try:
             await asyncio.get_running_loop().subprocess_exec(
                 lambda: self,
-                launch.definition.command,
-                *launch.definition.args,
+                *words,
                 cwd=launch.folder,
-                env={**launch.child_env(), TREE_MARK: self._mark},
+                env=env | {TREE_MARK: self._mark},
                 start_new_session=True,
             )
         except OSError as error:
-            command = launch.scrub(launch.definition.command)
             advice = "Install it, or give" if error.errno == errno.ENOENT else "Check"
             raise FailedPrecondition(
-                f"Cannot start {command}: {error.strerror}. {advice} its full path."
+                f"Cannot start {launch.scrub(words[0])}: {error.strerror}. {advice} its full path."
             ) from None
-        except ValueError as error:
-            raise FailedPrecondition(f"Cannot start it: {error}. Mend `args` or `env`.") from None
 
     def send(self, frame: bytes, request_id: int | None, headers: Mapping[str, str]) -> None:
         if not self._stdin.is_closing():
