@@ -22,6 +22,7 @@ from clawspan_common.errors import (
     FailedPrecondition,
     InvalidArgument,
     PermissionDenied,
+    Unavailable,
 )
 from clawspan_common.mcp.jsonrpc import Json
 from clawspan_common.rpc.access import Caller, Scope
@@ -94,8 +95,12 @@ class View:
     async def open(self) -> Self:
         named = self.bridge.named
         wanted = [name for name in self._names if name != DEFAULT or not self._finder]
-        if not self._ad_hoc and not (named.loaded and all(map(named.current.get, wanted))):
-            await patiently(named.refresh)
+        if not self._ad_hoc:  # Another replica may have changed them a moment ago.
+            try:
+                await named.refresh()
+            except Unavailable:
+                if not (named.loaded and all(map(named.current.get, wanted))):
+                    await patiently(named.refresh)
         for name in wanted:
             if not self.caller.may_use_gateway(name):
                 raise PermissionDenied(f"The token {self.caller.name!r} may not use {name!r}.")

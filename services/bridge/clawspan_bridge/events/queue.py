@@ -77,7 +77,8 @@ class Queue:
             g for g in view.chosen(wanted.gateway) if not g.source.follower.caught_up.is_set()
         ]:
             with suppress(TimeoutError):
-                await asyncio.wait_for(asyncio.gather(*map(_settle, pending)), SETTLE_SECONDS)
+                async with asyncio.timeout(SETTLE_SECONDS):
+                    await asyncio.gather(*map(_settle, pending))
         position, logs = after, view.logs()
         while True:
             version = view.version

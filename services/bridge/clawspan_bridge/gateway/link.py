@@ -77,7 +77,8 @@ class Link:
             self._wanted.set()
             self._settled.clear()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._settled.wait(), RETRY_PATIENCE)
+                async with asyncio.timeout(RETRY_PATIENCE):
+                    await self._settled.wait()
 
     async def run(self) -> None:
         delay = FIRST_RETRY
@@ -94,7 +95,8 @@ class Link:
             self._listener.note_outage()
             with suppress(TimeoutError):
                 wait = max(pause, delay * random.uniform(0.75, 1.25))
-                await asyncio.wait_for(self._wanted.wait(), None if refused else wait)
+                async with asyncio.timeout(None if refused else wait):
+                    await self._wanted.wait()
             delay = min(delay * 2, LAST_RETRY)
 
     async def _attempt(self) -> Setback:

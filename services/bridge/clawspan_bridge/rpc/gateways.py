@@ -67,7 +67,6 @@ class GatewayServicer:
     async def ListGateways(
         self, request: pb.ListGatewaysRequest, caller: Caller
     ) -> pb.ListGatewaysResponse:
-        await self._bridge.named.refresh()
         async with View(self._bridge, caller, request.selection) as view:
             return pb.ListGatewaysResponse(
                 gateways=await asyncio.gather(*map(_described, view.gateways))

@@ -111,7 +111,7 @@ class Records(Protocol):
     async def delete(
         self, key: str, *, expected: int | None = None, fence: Lease | None = None
     ) -> bool:
-        """Whether there was such a record. Raises `Conflict` as `put` does."""
+        """Whether there was such a record. Always durable; raises `Conflict` as `put` does."""
 
 
 class Leases(Protocol):

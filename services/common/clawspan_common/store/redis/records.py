@@ -35,7 +35,7 @@ class RedisRecords:
     async def delete(
         self, key: str, *, expected: int | None = None, fence: Lease | None = None
     ) -> bool:
-        return bool(await self._change("delete", key, expected, fence))
+        return bool(await self._change("delete", key, expected, fence, durable=True))
 
     async def _change(
         self,
