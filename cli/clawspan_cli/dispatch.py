@@ -32,7 +32,7 @@ def build(names: list[str]) -> typer.Typer:
     for name in names:
         module = import_module(f"{commands.__name__}.{name}{'_' * keyword.iskeyword(name)}")
         if module.app.info.name == name:
-            root.add_typer(module.app)
+            root.add_typer(module.app, rich_help_panel=module.app.rich_help_panel)
         else:
             root.registered_commands += module.app.registered_commands
     return root
