@@ -34,7 +34,7 @@ class Callback:
         self.arrived = False
 
     async def listen(self) -> asyncio.Server:
-        """Raises `OSError` if the port is taken."""
+        """Raises `OSError` if the port is taken, and `ValueError` if it is none."""
         host, port = self._redirect.hostname, self._redirect.port or 80
         return await asyncio.start_server(self._serve, host, port)
 
@@ -43,7 +43,8 @@ class Callback:
         with suppress(
             OSError, EOFError, ValueError, asyncio.LimitOverrunError, asyncio.CancelledError
         ):
-            head = await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), READ_TIMEOUT)
+            async with asyncio.timeout(READ_TIMEOUT):
+                head = await reader.readuntil(b"\r\n\r\n")
             method, target, _ = head.decode("latin-1").split(" ", 2)
             await self._answer(method, target, writer)
         writer.close()

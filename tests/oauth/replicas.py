@@ -21,12 +21,17 @@ class Replicas(AsyncExitStack):
 class LoginClient:
     def __init__(self, peers, provider, **target):
         self.peers, self.rpc, self.provider = peers, peers.client(pb), provider
+        self._local = peers.is_local("oauth")
         defaults = {"server": "docs", "url": provider.mcp_url, "redirect_url": ELSEWHERE}
         self.target = pb.LoginTarget(**defaults | target)
 
+    @property
+    def origin(self):
+        return here() if self._local else None
+
     async def start(self, **options):
         request = pb.StartLoginRequest(
-            target=self.target, options=pb.LoginOptions(**options), origin=here()
+            target=self.target, options=pb.LoginOptions(**options), origin=self.origin
         )
         return (await self.rpc.StartLogin(request)).authorization.url
 
@@ -39,7 +44,9 @@ class LoginClient:
 
     async def token(self, rejected="", challenge=""):
         rejection = pb.Rejection(access_token=rejected, www_authenticate=challenge)
-        request = pb.GetAccessTokenRequest(target=self.target, rejection=rejection, origin=here())
+        request = pb.GetAccessTokenRequest(
+            target=self.target, rejection=rejection, origin=self.origin
+        )
         return (await self.rpc.GetAccessToken(request)).access_token
 
     async def account(self):
@@ -47,8 +54,10 @@ class LoginClient:
         return self.provider.holder(await self.token())[0]
 
     async def status(self):
-        request = pb.GetAuthStatusesRequest(targets=[self.target], origin=here())
+        request = pb.GetAuthStatusesRequest(targets=[self.target], origin=self.origin)
         return (await self.rpc.GetAuthStatuses(request)).statuses[0]
 
     async def logout(self):
-        return (await self.rpc.Logout(pb.LogoutRequest(target=self.target, origin=here()))).outcome
+        return (
+            await self.rpc.Logout(pb.LogoutRequest(target=self.target, origin=self.origin))
+        ).outcome

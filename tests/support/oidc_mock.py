@@ -98,5 +98,6 @@ class MockProvider(Site):
         access, grant.newest = secrets.token_urlsafe(), secrets.token_urlsafe()
         self._access[access] = grant, time.time() + self.access_ttl
         self._refresh[grant.newest] = grant
-        tokens = {"access_token": access, "expires_in": self.access_ttl, "scope": grant.scope}
+        tokens = {"access_token": access, "token_type": "Bearer", "scope": grant.scope}
+        tokens["expires_in"] = self.access_ttl
         return tokens | ({"refresh_token": grant.newest} if self.issues_refresh_tokens else {})

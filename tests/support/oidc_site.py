@@ -190,7 +190,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
-    do_POST = do_DELETE = do_GET
+    do_POST = do_DELETE = do_CONNECT = do_GET
 
     def handle(self):
         with suppress(OSError):  # Tests kill clients in mid-request.

@@ -146,7 +146,7 @@ async def _listen(callback: Callback, authorization: Authorization) -> asyncio.S
         return None
     try:
         return await callback.listen()
-    except OSError:
+    except (OSError, ValueError):
         warn(f"Cannot listen at {authorization.redirect_uri}. Is another login waiting there?")
         return None
 

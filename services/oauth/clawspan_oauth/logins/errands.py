@@ -5,7 +5,9 @@ from collections.abc import Coroutine
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from clawspan_common.errors import ClawspanError
 from clawspan_oauth.logins.book import Subject
+from clawspan_oauth.logins.state import Grant
 
 if TYPE_CHECKING:
     from clawspan_oauth.provider.steps import Provider
@@ -45,3 +47,13 @@ async def provider_of(subject: Subject) -> "Provider":
     steps = await asyncio.to_thread(import_module, "clawspan_oauth.provider.steps")
     provider: Provider = steps.Provider(subject)
     return provider
+
+
+async def revoke(subject: Subject, grant: Grant) -> bool | ClawspanError:
+    """False if the provider offers no revocation. A failure is returned: it undoes nothing."""
+    if not grant.authorization_server.get("revocation_endpoint"):
+        return False
+    try:
+        return await (await provider_of(subject)).revoke(grant)
+    except ClawspanError as error:
+        return error

@@ -19,7 +19,7 @@ from clawspan_common.store.interface import Space
 from clawspan_oauth.leases import holding
 from clawspan_oauth.logins import state
 from clawspan_oauth.logins.book import Book, Subject
-from clawspan_oauth.logins.errands import provider_of
+from clawspan_oauth.logins.errands import provider_of, revoke
 from clawspan_oauth.logins.state import Grant, Login, Pending
 from clawspan_oauth.logins.status import command
 from clawspan_oauth.openclaw import handover
@@ -82,8 +82,10 @@ class Flows:
         if isinstance(begun, Grant):
             await self._adopt(subject, begun)
             return StartLoginResponse()
+        target = subject.target.SerializeToString()
         await self._book.update(
-            subject.key, lambda login: replace(login, pending=begun, client=begun.client)
+            subject.key,
+            lambda login: replace(login, pending=begun, client=begun.client, target=target),
         )
         pointer = BY_STATE + digest(begun.state)
         await self._records.put(pointer, subject.key.encode(), ttl=STATE_SECONDS)
@@ -96,9 +98,9 @@ class Flows:
         """Whose login a callback belongs to."""
         pointer = await self._records.get(BY_STATE + digest(state_in(callback)))
         login = await self._book.read(pointer.value.decode()) if pointer else Login()
-        if not login.pending or "://" not in callback:
+        if not login.target or "://" not in callback:
             raise _no_login_waits("clawspan login")
-        return Subject(LoginTarget.FromString(login.pending.target), origin)
+        return Subject(LoginTarget.FromString(login.target), origin)
 
     async def finish(self, subject: Subject, pasted: str) -> None:
         provider = await provider_of(subject)
@@ -114,7 +116,8 @@ class Flows:
                 if error.reason in FINAL:
                     await self._abandon(subject, pending, error)
                 raise
-            done = state.logged_in(grant, state.new_generation(), pending.state)
+            done = state.logged_in(grant, state.new_generation())
+            done = replace(done, finished=pending.state, target=login.target)
 
             def commit(now: Login) -> Login | None:
                 if now.generation == done.generation:
@@ -124,7 +127,7 @@ class Flows:
             before = await self._book.settle(subject.key, commit)
         if not commit(before):
             if not before.grant:
-                await provider.revoke(grant)
+                await revoke(subject, grant)
             raise _no_login_waits(command(subject.server))
 
     async def logout(self, subject: Subject) -> LogoutOutcome:
@@ -133,7 +136,7 @@ class Flows:
             before = await self._book.update(subject.key, lambda _: state.logged_out(), lease)
         outcome = LogoutOutcome(had_tokens=bool(before.grant))
         if before.grant:
-            revoked = await (await provider_of(subject)).revoke(before.grant)
+            revoked = await revoke(subject, before.grant)
             outcome.revoked = revoked is True
             if isinstance(revoked, ClawspanError):
                 outcome.warnings.append(
@@ -151,9 +154,8 @@ class Flows:
         logins = await self._book.scan(subject.prefix)
         for key in logins:
             await self._book.forget(key)
-        if grants := [login.grant for login in logins.values() if login.grant]:
-            provider = await provider_of(subject)
-            await asyncio.gather(*map(provider.revoke, grants))
+        grants = [login.grant for login in logins.values() if login.grant]
+        await asyncio.gather(*(revoke(subject, grant) for grant in grants))
 
     async def _adopt(self, subject: Subject, grant: Grant) -> None:
         done = state.logged_in(grant, state.new_generation())

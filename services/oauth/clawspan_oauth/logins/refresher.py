@@ -22,7 +22,7 @@ from clawspan_common.store.interface import Lease, Leases
 from clawspan_oauth import leases
 from clawspan_oauth.logins import state
 from clawspan_oauth.logins.book import Book, Subject
-from clawspan_oauth.logins.errands import Errands, provider_of
+from clawspan_oauth.logins.errands import Errands, provider_of, revoke
 from clawspan_oauth.logins.state import Grant, Login, Step
 from clawspan_oauth.logins.status import no_token
 from clawspan_oauth.provider import deadlines
@@ -154,7 +154,7 @@ class Refresher:
             return state.refreshed(now, grant, generation) if ours else None
 
         if not (await self._book.settle(subject.key, commit)).grant:
-            await provider.revoke(grant)  # A logout overtook us.
+            await revoke(subject, grant)  # A logout overtook us.
 
     async def _release(self, key: str, lease: Lease, change: Callable[[Login], Login]) -> None:
         """A failure counts only while the mark is ours: else a successor knows better."""

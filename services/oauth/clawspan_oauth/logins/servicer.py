@@ -80,7 +80,9 @@ class LoginServicer:
                 f'"{subject.server}" takes its token from OpenClaw\'s auth profile "{profile}". '
                 "Log in with `openclaw models auth login`, or remove `oauth.authProfileId`."
             )
-        return await self.errands.run(self._flows.start(subject, request.options))
+        starting = self._flows.start(subject, request.options)
+        # Half a takeover would leave the login with neither program.
+        return await (self.errands.run(starting) if request.options.from_openclaw else starting)
 
     @requires(Scope.REGISTRY, Scope.WEB)
     async def FinishLogin(
@@ -160,6 +162,10 @@ def _status(subject: Subject, login: Login, sessions: Sessions) -> pb.AuthStatus
     with suppress(FailedPrecondition):  # OpenClaw's database is no reason to hide our own state.
         status.openclaw_login = bool(sessions.session(subject.target))
         status.retired_login = handover.awaits_import(subject, login, sessions)
+    if status.retired_login:
+        status.problem += (
+            " OpenClaw's retired store has one, which `clawspan doctor --fix` imports."
+        )
     if status.openclaw_login and not login.grant:
         status.problem += " OpenClaw holds a login of its own, which --from-openclaw takes over."
     return status

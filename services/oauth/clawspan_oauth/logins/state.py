@@ -71,8 +71,6 @@ class Pending(Struct, frozen=True, kw_only=True):
     authorization: Json
     client: Client
     zone: str
-    #: The `LoginTarget`, for a replica that is given nothing but the callback.
-    target: bytes
 
     @property
     def state(self) -> str:
@@ -106,6 +104,8 @@ class Login(Stored, frozen=True, kw_only=True):
     #: For the next login.
     client: Client | None = None
     pending: Pending | None = None
+    #: The `LoginTarget`, for a replica that is given nothing but the callback.
+    target: bytes = b""
     #: The `state` of the login that finished last, so that its callback may be repeated.
     finished: str = ""
 
@@ -143,8 +143,8 @@ def refreshed(login: Login, grant: Grant, generation: str) -> Login:
     return replace(login, grant=grant, generation=generation, redeeming=0, outage=None, refusal="")
 
 
-def logged_in(grant: Grant, generation: str, state: str = "") -> Login:
-    return Login(grant=grant, generation=generation, client=grant.client, finished=state)
+def logged_in(grant: Grant, generation: str) -> Login:
+    return Login(grant=grant, generation=generation, client=grant.client)
 
 
 def logged_out() -> Login:

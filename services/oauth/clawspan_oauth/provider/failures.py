@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from mcp.client.oauth import OAuthError, OAuthUnavailableError, PreRegistrationRequiredError
 
-from clawspan_common.errors import ClawspanError, FailedPrecondition, Unavailable
+from clawspan_common.errors import ClawspanError, FailedPrecondition, InvalidArgument, Unavailable
 from clawspan_oauth.logins.status import command
 
 #: The SDK's advice names settings of its own.
@@ -23,16 +23,17 @@ _ADVICE = {
 }
 
 
-def refusal(cause: str, reason: str = "GRANT_REFUSED") -> FailedPrecondition:
-    return FailedPrecondition(f"{cause[0].upper()}{cause[1:]}.", reason=reason, cause=cause)
-
-
 @contextmanager
 def explained(server: str) -> Iterator[None]:
     try:
         yield
     except OAuthError as error:
         raise _ours(error, server) from None
+    except ValueError:  # Its text quotes the value, which may hold a secret.
+        raise InvalidArgument(
+            f'The `url`, `oauth.scope` or `oauth.redirectUrl` of "{server}" is malformed. Mend it '
+            "with `clawspan configure`."
+        ) from None
 
 
 def _ours(error: OAuthError, server: str) -> ClawspanError:

@@ -1,13 +1,10 @@
 """Each exchange with a server's provider, from our stored values to the SDK's steps and back."""
 
-import asyncio
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace as with_fields
 from urllib.parse import urlsplit
 
-import httpx2
 import msgspec
 from mcp.client.oauth import (
     Challenge,
@@ -22,13 +19,14 @@ from mcp.client.oauth import (
 from msgspec.structs import replace
 
 from clawspan.v1.oauth_pb2 import LoginOptions
-from clawspan_common.errors import ClawspanError, FailedPrecondition, InvalidArgument
+from clawspan_common.errors import FailedPrecondition, InvalidArgument
 from clawspan_oauth.logins.book import Subject
 from clawspan_oauth.logins.challenges import parameters
 from clawspan_oauth.logins.state import Client, Grant, Login, Pending
 from clawspan_oauth.logins.status import command
 from clawspan_oauth.provider import clients, deadlines, zones
-from clawspan_oauth.provider.failures import explained, refusal
+from clawspan_oauth.provider.discovery import discover
+from clawspan_oauth.provider.failures import explained
 from clawspan_oauth.provider.transport import Route
 
 CLIENT_NAME = "clawspan"
@@ -52,7 +50,7 @@ class Provider:
         with explained(self._subject.server):
             route = await self._route()
             ctx = self._login_context(route, login)
-            discovery = await self._discover(ctx, route)
+            discovery = await discover(ctx, route)
             scopes = [s for s in await STEPS.select_scopes(ctx, discovery) if s != OFFLINE]
             client = self._pre_registered(login, options, discovery.authorization_server.issuer)
             if client and client.unattended:
@@ -67,10 +65,7 @@ class Provider:
             public = clients.for_sdk(replace(client, private_key=""))
             started = await STEPS.start_authorization(ctx, discovery, public, scopes)
         return Pending(
-            authorization=started.model_dump(mode="json"),
-            client=client,
-            zone=route.zone,
-            target=self._target.SerializeToString(),
+            authorization=started.model_dump(mode="json"), client=client, zone=route.zone
         )
 
     async def exchange(self, pending: Pending, callback_url: str) -> Grant:
@@ -89,17 +84,10 @@ class Provider:
                 deadlines.REQUEST, self._renew(grant, send_by)
             )
 
-    async def revoke(self, grant: Grant) -> bool | ClawspanError:
-        """False if the provider offers no revocation. A failure is returned, not raised."""
-        if not grant.authorization_server.get("revocation_endpoint"):
-            return False
-        try:
-            with explained(self._subject.server):
-                ctx = self._context(await self._route(grant.zone))
-                request = STEPS.revoke(ctx, _tokens(grant))
-                return await deadlines.within_waking_time(deadlines.REVOKE, request)
-        except ClawspanError as error:
-            return error
+    async def revoke(self, grant: Grant) -> bool:
+        with explained(self._subject.server):
+            request = STEPS.revoke(self._context(await self._route(grant.zone)), _tokens(grant))
+            return await deadlines.within_waking_time(deadlines.REVOKE, request)
 
     async def _renew(self, grant: Grant, send_by: float) -> Grant:
         route = await self._route(grant.zone, send_by)
@@ -114,10 +102,11 @@ class Provider:
 
     async def _with_endpoints(self, grant: Grant, route: Route) -> Grant:
         """For a login that OpenClaw stored without them."""
-        discovery = await self._discover(self._context(route), route)
+        discovery = await discover(self._context(route), route)
         server, known = discovery.authorization_server, grant.authorization_server.get("issuer")
         if known and known.rstrip("/") != server.issuer.rstrip("/"):
-            raise refusal("the server has moved to another provider")
+            cause = "the server has moved to another provider"
+            raise FailedPrecondition(cause, reason="GRANT_REFUSED", cause=cause)
         metadata = server.model_dump(mode="json")
         return replace(grant, authorization_server=metadata, resource=discovery.resource)
 
@@ -129,30 +118,6 @@ class Provider:
             ctx, discovery, registered, scopes, grant_type="client_credentials"
         )
         return _grant(await deadlines.within_waking_time(deadlines.REQUEST, request), client, route)
-
-    async def _discover(self, ctx: StepContext, route: Route) -> Discovery:
-        try:
-            return await STEPS.discover(ctx)
-        except OAuthError as error:
-            challenge = error.reason == "metadata_not_found" and await self._provoke(route)
-            if not challenge:
-                raise
-        return await STEPS.discover(with_fields(ctx, challenge=challenge))
-
-    async def _provoke(self, route: Route) -> Challenge | None:
-        """A server that shakes hands with anybody challenges only what needs a login."""
-        url, accept = self._target.url, {"accept": "application/json, text/event-stream"}
-        listing = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
-        for method, body in (("POST", listing), ("GET", None)):
-            with suppress(httpx2.RequestError, TimeoutError):
-                async with (
-                    asyncio.timeout(deadlines.CONNECT),
-                    route.client() as http,
-                    http.stream(method, url, json=body, headers=accept) as response,
-                ):
-                    if challenge := Challenge.from_response(response, url):
-                        return challenge
-        return None
 
     def _pre_registered(self, login: Login, options: LoginOptions, issuer: str) -> Client | None:
         if options.client_id:
@@ -217,10 +182,7 @@ class Provider:
 
 
 def _redirecting(ctx: StepContext, uri: str) -> StepContext:
-    try:
-        settings = with_fields(ctx.settings, redirect_uri=uri, allow_fixed_redirect_uri=True)
-    except ValueError:
-        raise InvalidArgument(f"{uri} cannot be a redirect URL. Remove its braces.") from None
+    settings = with_fields(ctx.settings, redirect_uri=uri, allow_fixed_redirect_uri=True)
     return with_fields(ctx, settings=settings)
 
 

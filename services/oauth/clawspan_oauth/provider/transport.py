@@ -28,8 +28,8 @@ class Route:
         return httpx2.AsyncClient(transport=_Transport(self), trust_env=False)
 
 
-def _site(url: httpx2.URL) -> tuple[str, str, int | None]:
-    return url.scheme, url.host, url.port
+def same_origin(*urls: str | httpx2.URL) -> bool:
+    return len({(url.scheme, url.host, url.port) for url in map(httpx2.URL, urls)}) == 1
 
 
 class _Transport(httpx2.AsyncBaseTransport):
@@ -41,7 +41,7 @@ class _Transport(httpx2.AsyncBaseTransport):
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         url, host = request.url, request.url.raw_host.decode()
-        own = _site(url) == _site(httpx2.URL(self._route.subject.target.url))
+        own = same_origin(url, self._route.subject.target.url)
         proxy = proxy_for(str(url), self._route.subject.env)
         addresses = await self._addresses(host, proxied=bool(proxy))
         pool = self._pool(str(url), proxy, own)
