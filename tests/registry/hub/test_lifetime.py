@@ -190,6 +190,7 @@ async def test_repeated_failures_pause_that_server_alone(rig, log):
 def test_a_pause_ends_and_only_the_server_s_own_failures_in_a_row_begin_one():
     breaker, crash = health.Breaker(), Unavailable("crashed")
     assert not any(breaker.failed(crash, 0) for _ in range(9))
+    assert not any(breaker.failed(Unavailable("", reason=r), 0) for r in health.OUR_REASONS * 3)
     assert not any(breaker.failed(RpcError(-32602, "bad"), 0) for _ in range(9))
     assert [breaker.failed(RpcError(-32603, "broke"), 0) for _ in range(3)] == [False, False, True]
     with pytest.raises(Unavailable):

@@ -15,6 +15,14 @@ FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 5.0, 300.0
 _SOUND_CODES = (jsonrpc.INVALID_PARAMS, jsonrpc.METHOD_NOT_FOUND, jsonrpc.NO_RESOURCE, -32042)
 #: The next request may well work, after a login, a new handshake or with other arguments.
 _PASSING_REASONS = (SESSION_EXPIRED, "LOGIN_REQUIRED", "INVALID_ARGUMENT")
+#: Our own store or oauth service is away, which says nothing about the server.
+OUR_REASONS = (
+    "STORE_UNAVAILABLE",
+    "NOT_REPLICATED",
+    "SERVICE_UNREACHABLE",
+    "DRAINING",
+    "CANNOT_VERIFY",
+)
 
 
 class Breaker:
@@ -38,9 +46,10 @@ class Breaker:
 
     def failed(self, error: Exception, now: float) -> bool:
         """Whether this begins a pause. One crash that fails many requests counts once."""
+        excused = getattr(error, "reason", "") in (*_PASSING_REASONS, *OUR_REASONS)
         if isinstance(error, RpcError) and error.code in _SOUND_CODES:
             self._failures = 0
-        elif error is not self._last and getattr(error, "reason", "") not in _PASSING_REASONS:
+        elif error is not self._last and not excused:
             self._failures, self._last = self._failures + 1, error
         if self._failures < MAX_FAILURES:
             return False

@@ -84,7 +84,8 @@ class Runtime:
         if self.catalog and not self.settled:
             await asyncio.shield(self._spawn(self._relist()))
         if not await self.known():
-            if self._failure and time.monotonic() < self._failed_at + health.FIRST_RETRY_SECONDS:
+            recent = time.monotonic() < self._failed_at + health.FIRST_RETRY_SECONDS
+            if self._failure and self._failed_starts and recent:
                 raise self._failure
             await self._connect()
         assert self.catalog
@@ -200,7 +201,8 @@ class Runtime:
             if not self._failure or self._failure.message != error.message:
                 self.audience.warn(f"{self.plan.name}: {error.message}")
             self._failure, self._failed_at = error, time.monotonic()
-            self._failed_starts += 1
+            ours = error.reason in health.OUR_REASONS
+            self._failed_starts = 0 if ours else self._failed_starts + 1
             raise
         finally:
             self._starting = None
