@@ -10,7 +10,7 @@ x-service: &service
   tmpfs: ["/tmp:exec"]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
-  stop_grace_period: 30s
+  stop_grace_period: 60s
   depends_on:
     init: {condition: service_completed_successfully}
 

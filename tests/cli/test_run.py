@@ -129,7 +129,8 @@ def test_what_cannot_work_ends_the_process_with_one_line(machine, tmp_path):
         for complaint, (arguments, env) in cases.items():
             done = machine.run("run", "oauth", *arguments, env=env, check=False)
             assert (done.returncode, done.stdout) == (1, "")
-            assert complaint in done.stderr.splitlines()[-1]
+            (said,) = (line for line in done.stderr.splitlines() if not line.startswith("{"))
+            assert complaint in said
 
 
 def test_the_daemon_loads_nothing_that_only_an_operator_needs():

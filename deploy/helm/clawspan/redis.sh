@@ -9,7 +9,9 @@ digest() { tr -d '\r\n' <"$1" | sha256sum | cut -d' ' -f1; }
 
 head -c 32 /dev/urandom | base64 >/tmp/probe-password
 {
-  echo "user default off"
+  # Nobody can sign in as this one. Redis 7.0 replays its log with this user's rights, though, and
+  # silently drops every script's writes if it has none.
+  echo "user default off ~* +@all"
   # The readiness probe sets the certificate's path again, which makes Redis read the file again.
   echo "user probe on #$(digest /tmp/probe-password) +ping +config|set"
   for service in bridge registry oauth; do

@@ -13,6 +13,7 @@ from clawspan_common.rpc.channel import client_certificates
 from clawspan_common.rpc.endpoints import Endpoint
 from clawspan_common.rpc.http import HttpListener
 from clawspan_common.rpc.listeners import check_listener
+from clawspan_common.rpc.tls import server_certificates
 from tests.common.rpc.conftest import LIST
 from tests.support.certificates import Authority
 
@@ -128,7 +129,7 @@ async def test_files_with_a_bom_and_crlf_work(serve, connect, authority, use):
     await connect((await serve()).address).ListGateways(LIST)
 
 
-async def test_files_that_cannot_work_are_named(serve, authority, use):
+def test_files_that_cannot_work_are_named(authority, use):
     good = authority.settings()
     cases = {
         "Set both": {CERT: good[CERT]},
@@ -140,7 +141,7 @@ async def test_files_that_cannot_work_are_named(serve, authority, use):
     for complaint, settings in cases.items():
         use(settings)
         with pytest.raises(errors.InvalidArgument, match=complaint):
-            await serve()
+            server_certificates()
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "[::]", "192.0.2.1", "bridge.test", "127.0.0.1.test"])

@@ -97,7 +97,7 @@ async def test_tls_verifies_redis_and_follows_a_new_authority(tmp_path):
 
 async def test_a_durable_write_waits_for_the_replica_until_that_counts_as_gone(tmp_path):
     with (
-        RedisNode(tmp_path, "repl-diskless-sync-delay 0") as primary,
+        RedisNode(tmp_path, "repl-diskless-sync-delay 0", "repl-ping-replica-period 1") as primary,
         RedisNode(tmp_path, f"replicaof 127.0.0.1 {primary.port}") as replica,
     ):
         until(lambda: primary.ask("INFO", "replication").get("slave0", {}).get("offset"))

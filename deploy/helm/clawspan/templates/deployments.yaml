@@ -29,7 +29,8 @@ spec:
       imagePullSecrets: {{ toJson $.Values.image.pullSecrets }}
       nodeSelector: {{ toJson $own.nodeSelector }}
       tolerations: {{ toJson $own.tolerations }}
-      terminationGracePeriodSeconds: 35
+      # The pause below, the drain, and a token request that the oauth service must see through.
+      terminationGracePeriodSeconds: 60
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname

@@ -114,8 +114,8 @@ def explained() -> Iterator[None]:
     except (exceptions.RedisError, OSError) as error:
         # The text of this one lists every option of the client.
         lost = isinstance(error, MasterNotFoundError)
-        cause = "no Sentinel names a working primary" if lost else error
-        raise Unavailable(f"Redis is not available: {cause}", reason="STORE_UNAVAILABLE") from None
+        cause = "no Sentinel names a working primary" if lost else str(error).rstrip(".")
+        raise Unavailable(f"Redis is not available: {cause}.", reason="STORE_UNAVAILABLE") from None
     finally:
         # redis-py sends inside `wait_for`, which in Python 3.11 can swallow a cancellation.
         if task.cancelling() > cancellations:
