@@ -77,7 +77,7 @@ def add(
 
 
 def _one_of(stdio: dict[str, Any], http: dict[str, Any]) -> dict[str, Any]:
-    """Scripts written for OpenClaw may pass flags of the other kind, so those only earn a warning."""
+    """Scripts written for OpenClaw may pass flags of the other kind, so those earn a warning."""
     if ("command" in stdio) == ("url" in http):
         raise InvalidArgument(
             "Give either --command, for a stdio server, or --url, for an HTTP one."

@@ -26,7 +26,7 @@ from clawspan.v1 import bridge_gateways_pb2 as clawspan_dot_v1_dot_bridge__gatew
 from clawspan.v1 import origin_pb2 as clawspan_dot_v1_dot_origin__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"clawspan/v1/registry_publish.proto\x12\x0b\x63lawspan.v1\x1a!clawspan/v1/bridge_gateways.proto\x1a\x18\x63lawspan/v1/origin.proto\"\x8d\x01\n\x0ePublishRequest\x12#\n\x06origin\x18\x01 \x01(\x0b\x32\x13.clawspan.v1.Origin\x12\x30\n\tselection\x18\x02 \x01(\x0b\x32\x1d.clawspan.v1.GatewaySelection\x12\x0f\n\x07\x64ry_run\x18\x03 \x01(\x08\x12\x13\n\x0bhub_address\x18\x04 \x01(\t\"=\n\x0fPublishResponse\x12*\n\x08gateways\x18\x01 \x03(\x0b\x32\x18.clawspan.v1.Publication\"k\n\x0bPublication\x12\x0f\n\x07gateway\x18\x01 \x01(\t\x12\r\n\x05\x65rror\x18\x02 \x01(\t\x12-\n\x07\x63hanges\x18\x03 \x03(\x0b\x32\x1c.clawspan.v1.PublishedChange\x12\r\n\x05notes\x18\x04 \x03(\t\"H\n\x0fPublishedChange\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x62\x65\x66ore_json\x18\x02 \x01(\t\x12\x12\n\nafter_json\x18\x03 \x01(\t2V\n\x0ePublishService\x12\x44\n\x07Publish\x12\x1b.clawspan.v1.PublishRequest\x1a\x1c.clawspan.v1.PublishResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"clawspan/v1/registry_publish.proto\x12\x0b\x63lawspan.v1\x1a!clawspan/v1/bridge_gateways.proto\x1a\x18\x63lawspan/v1/origin.proto\"\xa7\x01\n\x0ePublishRequest\x12#\n\x06origin\x18\x01 \x01(\x0b\x32\x13.clawspan.v1.Origin\x12\x30\n\tselection\x18\x02 \x01(\x0b\x32\x1d.clawspan.v1.GatewaySelection\x12\x0f\n\x07\x64ry_run\x18\x03 \x01(\x08\x12\x13\n\x0bhub_address\x18\x04 \x01(\t\x12\x18\n\x10registry_address\x18\x05 \x01(\t\"=\n\x0fPublishResponse\x12*\n\x08gateways\x18\x01 \x03(\x0b\x32\x18.clawspan.v1.Publication\"k\n\x0bPublication\x12\x0f\n\x07gateway\x18\x01 \x01(\t\x12\r\n\x05\x65rror\x18\x02 \x01(\t\x12-\n\x07\x63hanges\x18\x03 \x03(\x0b\x32\x1c.clawspan.v1.PublishedChange\x12\r\n\x05notes\x18\x04 \x03(\t\"H\n\x0fPublishedChange\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x62\x65\x66ore_json\x18\x02 \x01(\t\x12\x12\n\nafter_json\x18\x03 \x01(\t2V\n\x0ePublishService\x12\x44\n\x07Publish\x12\x1b.clawspan.v1.PublishRequest\x1a\x1c.clawspan.v1.PublishResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,13 +34,13 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'clawspan.v1.registry_publis
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_PUBLISHREQUEST']._serialized_start=113
-  _globals['_PUBLISHREQUEST']._serialized_end=254
-  _globals['_PUBLISHRESPONSE']._serialized_start=256
-  _globals['_PUBLISHRESPONSE']._serialized_end=317
-  _globals['_PUBLICATION']._serialized_start=319
-  _globals['_PUBLICATION']._serialized_end=426
-  _globals['_PUBLISHEDCHANGE']._serialized_start=428
-  _globals['_PUBLISHEDCHANGE']._serialized_end=500
-  _globals['_PUBLISHSERVICE']._serialized_start=502
-  _globals['_PUBLISHSERVICE']._serialized_end=588
+  _globals['_PUBLISHREQUEST']._serialized_end=280
+  _globals['_PUBLISHRESPONSE']._serialized_start=282
+  _globals['_PUBLISHRESPONSE']._serialized_end=343
+  _globals['_PUBLICATION']._serialized_start=345
+  _globals['_PUBLICATION']._serialized_end=452
+  _globals['_PUBLISHEDCHANGE']._serialized_start=454
+  _globals['_PUBLISHEDCHANGE']._serialized_end=526
+  _globals['_PUBLISHSERVICE']._serialized_start=528
+  _globals['_PUBLISHSERVICE']._serialized_end=614
 # @@protoc_insertion_point(module_scope)

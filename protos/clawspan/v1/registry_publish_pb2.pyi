@@ -28,13 +28,16 @@ class PublishRequest(_message.Message):
     SELECTION_FIELD_NUMBER: _builtins.int
     DRY_RUN_FIELD_NUMBER: _builtins.int
     HUB_ADDRESS_FIELD_NUMBER: _builtins.int
+    REGISTRY_ADDRESS_FIELD_NUMBER: _builtins.int
     dry_run: _builtins.bool
     """Report the changes, and make none."""
     hub_address: _builtins.str
     """Where Gateways on other hosts reach the hub: the web service's origin, such as
     `https://claws.example.com`, or the registry's `HOST:PORT`. Empty means the one last used for
-    that Gateway, else the registry's CLAWSPAN_PUBLIC_URL.
+    that Gateway, else the registry's CLAWSPAN_PUBLIC_URL, else `registry_address`.
     """
+    registry_address: _builtins.str
+    """The `HOST:PORT` at which the caller reached the registry, if it did so over TCP."""
     @_builtins.property
     def origin(self) -> _origin_pb2.Origin: ...
     @_builtins.property
@@ -46,10 +49,11 @@ class PublishRequest(_message.Message):
         selection: _bridge_gateways_pb2.GatewaySelection | None = ...,
         dry_run: _builtins.bool = ...,
         hub_address: _builtins.str = ...,
+        registry_address: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["origin", b"origin", "selection", b"selection"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dry_run", b"dry_run", "hub_address", b"hub_address", "origin", b"origin", "selection", b"selection"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dry_run", b"dry_run", "hub_address", b"hub_address", "origin", b"origin", "registry_address", b"registry_address", "selection", b"selection"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -27,7 +27,7 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str | None:
 
 
 def replace_text(path: Path, text: str) -> None:
-    """Replace a file in one step, leaving it owner-only. A symlink stays, and its target changes."""
+    """Replace a file in one step, leaving it owner-only. Of a symlink, the target changes."""
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".{target.name}.{os.urandom(6).hex()}.tmp")
     try:

@@ -20,9 +20,15 @@ class RegistryService(Service):
         self._hub = HubPart(context)
 
     def contracts(self) -> list[ModuleType]:
-        from clawspan.v1 import registry_login_pb2, registry_pb2
+        from clawspan.v1 import (
+            registry_clients_pb2,
+            registry_login_pb2,
+            registry_pb2,
+            registry_publish_pb2,
+        )
 
-        return [registry_pb2, registry_login_pb2, *self._hub.contracts()]
+        own = [registry_pb2, registry_clients_pb2, registry_login_pb2, registry_publish_pb2]
+        return [*own, *self._hub.contracts()]
 
     def servicer(self, contract: ModuleType) -> object:
         name = described(contract).name
@@ -30,6 +36,14 @@ class RegistryService(Service):
             from clawspan_registry.servicer import RegistryServicer
 
             return RegistryServicer(self.context, self._audit)
+        if name == "ClientConfigService":
+            from clawspan_registry.clients.servicer import ClientConfigServicer
+
+            return ClientConfigServicer(self.context, self._audit)
+        if name == "PublishService":
+            from clawspan_registry.publishing.servicer import PublishServicer
+
+            return PublishServicer(self.context, self._audit)
         if name == "ServerLoginService":
             from clawspan_registry.logins.servicer import ServerLoginServicer
 

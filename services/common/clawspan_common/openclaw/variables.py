@@ -29,7 +29,8 @@ def gather(origin: Origin, state_dir: Path, config: dict[str, Any]) -> dict[str,
     """The first wins: the process, `./.env`, the state folder's `.env`, the config's `env`."""
     nearby, shared = map(_dotenv, dotenv_paths(origin, state_dir))
     allowed = {k: v for k, v in nearby.items() if not BARRED_IN_WORKING_FOLDER.fullmatch(k)}
-    process = {name: value for name, value in origin.env.items() if value}
+    # A program that starts us passes `${NAME}` on as it is when it has no value for it.
+    process = {k: v for k, v in origin.env.items() if v not in ("", f"${{{k}}}")}
     return _configured(config.get("env")) | shared | allowed | process
 
 

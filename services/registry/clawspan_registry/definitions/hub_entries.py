@@ -5,23 +5,57 @@ of it, and the original moves under the entry's `clawspan` key.
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import PurePath
 from typing import Any
+from urllib.parse import quote, urlencode
 
-from clawspan_registry.definitions.definition import OURS, STDIO, Definition, Entry
+from clawspan.v1.registry_clients_pb2 import HubRoute
+from clawspan_common.openclaw.references import SECRET
+from clawspan_registry.definitions.definition import OURS, STDIO, STREAMABLE_HTTP, Definition, Entry
 from clawspan_registry.definitions.schema import OURS_VERSION
-from clawspan_registry.definitions.snapshot import Section, Snapshot
+from clawspan_registry.definitions.snapshot import Section, Snapshot, secret_names
+from clawspan_registry.upstream.environment import INHERITED
 
 ORIGINAL = "original"
 #: OpenClaw applies these itself, so a hub entry repeats them.
-MIRRORED = ("enabled", "requestTimeoutMs", "supportsParallelToolCalls", "codex")
+MIRRORED = ("enabled", "requestTimeoutMs", "supportsParallelToolCalls", "toolFilter", "codex")
 #: By server: the hub entry to put in front of it, or None to take it away.
 Fronts = Mapping[str, Entry | None]
 Republish = Callable[[Snapshot], tuple[Section, Fronts]]
 
 _PROGRAM = re.compile(r"clawspan(_cli|[@=<>~].*)?")
 _HUB_URL = re.compile(r"https?://[^/?#]+/mcp/tools(/[^/?#]*)?/?([?#].*)?")
+
+
+def hub_entry(
+    route: HubRoute, server: str, agent: str = "", token: str = "${CLAWSPAN_TOKEN}"
+) -> Entry:
+    """For one `server`, or for all if it is empty. `token` is used over HTTP."""
+    if route.url:
+        path = f"/{quote(server, safe='')}" * bool(
+            server
+        ) + f"?{urlencode({'agent': agent})}" * bool(agent)
+        return {
+            "url": f"{route.url.rstrip('/')}/mcp/tools{path}",
+            "transport": STREAMABLE_HTTP,
+            "headers": {"Authorization": f"Bearer {token}"},
+        }
+    options = ["--agent", agent] * bool(agent) + ["--"] * server.startswith("-")
+    args = [*route.args, "hub", *options, *[server] * bool(server)]
+    return {"command": route.command, "args": args, "env": dict(sorted(route.env.items()))}
+
+
+def forwarding(entry: Entry, variables: Iterable[str]) -> Entry:
+    """A client gives a child few of its variables, so a hub's entry names those that it needs."""
+    if "env" not in entry:
+        return entry
+    wanted = (name for name in variables if not name.startswith(SECRET) and name not in INHERITED)
+    return entry | {"env": {name: f"${{{name}}}" for name in wanted} | entry["env"]}
+
+
+def needs_our_secrets(definition: Definition) -> bool:
+    return definition.uses_oauth or bool(secret_names(definition))
 
 
 def points_at_hub(definition: Definition) -> bool:

@@ -21,7 +21,7 @@ OLD_APPROVAL, APPROVAL = "default_tools_approval_mode", "defaultToolsApprovalMod
 
 
 def current_form(entry: Any) -> Any:
-    """Where both spellings are present the current one wins. Wrong values are left to the schema."""
+    """Of two spellings the current one wins. Wrong values are left to the schema."""
     if not isinstance(entry, dict):
         return entry
     result: dict[str, Any] = {}

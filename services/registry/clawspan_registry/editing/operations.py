@@ -130,7 +130,7 @@ class Operations:
         return repairs
 
     async def _try(self, name: str, entry: Callable[[Snapshot], Entry]) -> pb.ServerProbe | None:
-        """Probe an entry before it is saved, and outside the lock, which it would hold for long."""
+        """Probe an entry before it is saved. This can take long, so no lock is held."""
         snapshot = await self._editor.definitions.load()
         definition = snapshot.parse(name, entry(snapshot))
         if not definition.enabled or "auth" in definition.entry:

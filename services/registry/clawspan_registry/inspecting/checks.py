@@ -60,7 +60,7 @@ class Checks:
         if old := legacy.refused_keys(self._saved[definition.name]):
             yield warning(
                 "old-keys",
-                f"OpenClaw now refuses {', '.join(old)}. `clawspan doctor --fix` brings that up to date.",
+                f"OpenClaw now refuses {', '.join(old)}. Run `clawspan doctor --fix`.",
             )
         if secret_names(definition) and not self._is_behind_hub(definition):
             yield info(

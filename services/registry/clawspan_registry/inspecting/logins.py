@@ -65,7 +65,7 @@ class Logins:
         return targets, failures
 
     async def _target(self, definition: Definition) -> pb.LoginTarget:
-        """Only what tells one login from another, so that an unset header does not get in the way."""
+        """Only what tells one login from another, so that an unset header is no obstacle."""
         entry = {key: definition.entry[key] for key in ("url", "oauth") if key in definition.entry}
         naming = replace(definition, entry=entry)
         return await resolved_target(naming, self._snapshot, self._peers, self._caller)

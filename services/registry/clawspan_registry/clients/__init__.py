@@ -1,0 +1,1 @@
+"""Definitions in the forms of other MCP clients, out and in."""

@@ -1,0 +1,1 @@
+"""Applies the saved definitions to Gateways."""
