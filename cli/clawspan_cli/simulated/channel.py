@@ -56,22 +56,20 @@ class Channel:
         #: While set, the channel refuses every call with these words.
         self.refusal: str | None = None
 
-    def send_text(self, route: Route, text: str, reply_to: str = "") -> int:
+    def send_text(self, route: Route, text: str, **extras: object) -> int:
         """Long text becomes several messages. Returns the id of the last."""
         parts = [text[i : i + MESSAGE_CHARS] for i in range(0, len(text), MESSAGE_CHARS)]
-        return [self._send("sendMessage", route, {"text": part}, reply_to) for part in parts][-1]
+        return [self._send("sendMessage", route, {"text": part, **extras}) for part in parts][-1]
 
-    def send_file(self, route: Route, kind: str, file: Json, caption: str, reply_to: str) -> int:
+    def send_file(self, route: Route, kind: str, file: Json, caption: str, **extras: object) -> int:
         """`kind` is photo, audio, video or document."""
         params: Json = {kind: file, **({"caption": caption} if caption else {})}
-        return self._send(f"send{kind.title()}", route, params, reply_to)
+        return self._send(f"send{kind.title()}", route, params | extras)
 
-    def _send(self, method: str, route: Route, params: Json, reply_to: str) -> int:
+    def _send(self, method: str, route: Route, params: Json) -> int:
         params = {"chat_id": str(route.chat_id), **params}
         if route.topic:
             params["message_thread_id"] = route.topic
-        if reply_to.isdecimal():
-            params["reply_to_message_id"] = int(reply_to)
         message_id = next(self.ids)
         self.outbox.record(method, params, {"message_id": message_id})
         return message_id

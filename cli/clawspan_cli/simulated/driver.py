@@ -179,7 +179,7 @@ class SimulatedGateway:
         self.state.delete(self.state.sessions[key])
 
     @_on_loop
-    def patch_session(self, key: str, *, announce: bool = True, **fields: Any) -> None:
+    def patch_session(self, key: str, /, *, announce: bool = True, **fields: Any) -> None:
         """Change its `route` (a Route or None), `label` or `archived`."""
         vars(self.state.sessions[key]).update(fields)
         if announce:

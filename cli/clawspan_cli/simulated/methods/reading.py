@@ -200,6 +200,7 @@ class Search(Params):
     session_keys: Annotated[tuple[Name, ...], Meta(min_length=1, max_length=200)] = ()
     agent_id: Name = ""
     limit: Annotated[int, Meta(ge=1, le=25)] = 10
+    scope: Listing = msgspec.field(default_factory=lambda: Listing(archived="all"))
 
 
 def _words(text: str) -> set[str]:
@@ -215,6 +216,7 @@ def search(state: State, link: Link, params: Search) -> Json:
     hits = [
         (session, entry)
         for session in state.sessions.values()
+        if params.scope.matches(session)
         if not params.session_keys or session.key in params.session_keys
         for entry in reversed(session.entries)
         if wanted and entry.role != "toolResult" and wanted <= _words(entry.text)

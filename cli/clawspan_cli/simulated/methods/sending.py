@@ -8,7 +8,7 @@ from typing import Literal
 from clawspan_cli.simulated.methods.table import method
 from clawspan_cli.simulated.sessions import MIRROR, Route, said
 from clawspan_cli.simulated.state import State
-from clawspan_cli.simulated.wire import WRITE, Json, Link, Name, Params, Refusal, now_ms
+from clawspan_cli.simulated.wire import WRITE, Json, Link, Name, Params, Refusal, now_ms, parse
 
 KEY_LIFE_MS, KEYS_KEPT = 300_000, 1000
 _TARGET = re.compile(r"(?:[a-z]+:)?(?:group:)?(-?\d+)(?::topic:(\d+))?")
@@ -53,23 +53,25 @@ class Send(Params):
 
 @method("send", WRITE)
 def send(state: State, link: Link, params: Send) -> Json:
-    return _once(state, "send", params.idempotency_key, lambda: _deliver(state, params))
+    return _once(state, "send", params.idempotency_key, lambda: _deliver(state, params, {}))
 
 
-def _deliver(state: State, params: Send) -> Json:
+def _deliver(state: State, params: Send, extras: Json) -> Json:
     text, channel = params.message.strip(), state.channel
     if not text and not params.buffer:
         raise Refusal("invalid send params: text or media is required")
     route = _route(params.to, params.thread_id, params.channel, params.account_id)
     if channel.refusal or text == "NO_REPLY":
         raise Refusal(channel.refusal or "No delivery result", "UNAVAILABLE")
+    if params.reply_to_id.isdecimal():
+        extras = extras | {"reply_to_message_id": int(params.reply_to_id)}
     if params.buffer:
         kind = _FILE_KINDS.get(params.content_type.partition("/")[0], "document")
         kind = "document" if params.force_document else kind
-        message_id = channel.send_file(route, kind, _upload(params), text, params.reply_to_id)
+        message_id = channel.send_file(route, kind, _upload(params), text, **extras)
         text = f"{text}\n{params.filename}".strip()
     else:
-        message_id = channel.send_text(route, text, params.reply_to_id)
+        message_id = channel.send_text(route, text, **extras)
     session = state.session(params.session_key or route.session_key, route)
     state.append(session, said(text, model=MIRROR, key=params.idempotency_key))
     return {"runId": params.idempotency_key, "messageId": str(message_id), "channel": route.channel}
@@ -99,8 +101,27 @@ def act(state: State, link: Link, params: Action) -> Json:
     return _once(state, "message.action", params.idempotency_key, lambda: _act(state, params))
 
 
+def _send_with_buttons(state: State, params: Action) -> Json:
+    arguments = dict(params.params)
+    blocks = arguments.pop("presentation", {}).get("blocks", [])
+    rows = [
+        [{"text": button["label"], "url": button["action"]["url"]} for button in block["buttons"]]
+        for block in blocks
+        if block["type"] == "buttons"
+    ]
+    arguments["replyToId"] = arguments.pop("replyTo", "")
+    arguments["threadId"] = str(arguments.get("threadId", ""))
+    arguments |= {"channel": params.channel, "accountId": params.account_id}
+    arguments |= {"sessionKey": params.session_key, "idempotencyKey": params.idempotency_key}
+    markup = {"reply_markup": {"inline_keyboard": rows}} if rows else {}
+    sent = _deliver(state, parse("message.action", arguments, Send), markup)
+    return {"ok": True, "messageId": sent["messageId"]}
+
+
 def _act(state: State, params: Action) -> Json:
     action, arguments, channel = params.action, params.params, state.channel
+    if action == "send":
+        return _send_with_buttons(state, params)
     if action not in ("react", "edit", "delete"):
         raise Refusal(f"channel {params.channel} does not support action {action}")
     route = _route(arguments.get("to"), "", params.channel, params.account_id)
