@@ -1,4 +1,5 @@
 import time
+from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
@@ -31,16 +32,19 @@ def ps(as_json: Annotated[bool, output.JSON_OPTION] = False) -> None:
 def _processes(record: Record) -> list[dict[str, Any]]:
     import psutil
 
-    daemon = psutil.Process(record.pid)
-    named = {"daemon": daemon}
-    for child in daemon.children() if record.split else ():
-        named[next((word for word in child.cmdline() if word in GRPC_SERVICES), "redis")] = child
-    return [
-        {
-            "name": name,
-            "pid": process.pid,
-            "memoryBytes": process.memory_info().rss,
-            "uptimeSeconds": max(0, int(time.time() - process.create_time())),
-        }
-        for name, process in named.items()
-    ]
+    found = []
+    with suppress(psutil.NoSuchProcess):
+        daemon = psutil.Process(record.pid)
+        for process in [daemon, *(daemon.children() if record.split else ())]:
+            with suppress(psutil.NoSuchProcess):  # One that has just died is about to be replaced.
+                name = "daemon" if process is daemon else _role(process.cmdline())
+                memory, age = process.memory_info().rss, time.time() - process.create_time()
+                usage = {"memoryBytes": memory, "uptimeSeconds": max(0, int(age))}
+                found.append({"name": name, "pid": process.pid, **usage})
+    return [process for process in found if process["name"]]
+
+
+def _role(command: list[str]) -> str:
+    program = command[0] if command else ""
+    fallback = "redis" if "redis-server" in program or "valkey-server" in program else ""
+    return next((word for word in command if word in GRPC_SERVICES), fallback)

@@ -20,7 +20,7 @@ def report(line: str) -> None:
 def main() -> None:
     if os.fork():  # So that the daemon is nobody's child, and no client's exit can end it.
         os._exit(0)
-    os.umask(0o077)
+    os.setsid()
     os.environ.update(GRPC_VERBOSITY="NONE", GRPC_ENABLE_FORK_SUPPORT="0")
     configure_logging()
     split = "--split" in sys.argv
@@ -32,7 +32,7 @@ def main() -> None:
         if split:
             from clawspan_cli.daemon.split import supervise
 
-            supervise(lambda: report("ready"))
+            supervise(lambda: report("ready"), lock)
         else:
             from clawspan_cli.daemon.single import serve
 

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import signal
 import socket
 import sys
@@ -16,6 +17,8 @@ from clawspan_common.errors import FailedPrecondition
 from clawspan_common.rpc.endpoints import Endpoint
 from clawspan_common.settings import PREFIX, state_dir
 
+#: This very installation, whatever PATH and the current folder hold.
+CLAWSPAN = (sys.executable, "-P", "-m", "clawspan_cli")
 START_TIMEOUT = 30.0
 STOP_TIMEOUT = 10.0
 #: All that the daemon keeps of its starter's environment, besides our own settings.
@@ -68,7 +71,7 @@ def answers(service: str) -> bool:
 
 
 def _is_current(record: Record) -> bool:
-    theirs, ours = ([int(n) for n in v.split(".")[:3]] for v in (record.version, VERSION))
+    theirs, ours = ([int(n) for n in re.findall(r"\d+", v)[:3]] for v in (record.version, VERSION))
     return theirs >= ours
 
 

@@ -54,9 +54,18 @@ def lock_path() -> Path:
     return _run_path() / "daemon.lock"
 
 
+def is_reachable() -> bool:
+    """False for a daemon whose folder was deleted: clients would start a second one beside it."""
+    try:
+        record = parse_record(lock_path().read_bytes())
+    except OSError:
+        return False
+    return bool(record and record.pid == os.getpid())
+
+
 def parse_record(text: bytes) -> Record | None:
     try:
         found = json.loads(text)
         return Record(found["pid"], found["version"], found["split"])
-    except (ValueError, KeyError):
+    except (ValueError, KeyError, TypeError):
         return None

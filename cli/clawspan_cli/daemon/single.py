@@ -4,11 +4,13 @@ import asyncio
 import logging
 import os
 from collections.abc import Callable
+from contextlib import suppress
 
 import uvloop
 
 from clawspan_cli.daemon import files
 from clawspan_cli.hosting import host
+from clawspan_common.errors import InvalidArgument
 from clawspan_common.rpc.endpoints import GRPC_SERVICES, configured_endpoint
 from clawspan_common.rpc.server import Server
 from clawspan_common.rpc.service import Service
@@ -20,14 +22,21 @@ IDLE_SECONDS = 30 * 60.0
 MAX_LOG_BYTES = 8 << 20
 
 
+def _idle_limit() -> float:
+    text = setting("IDLE_SECONDS")
+    with suppress(ValueError):
+        if (seconds := float(text or IDLE_SECONDS)) > 0:
+            return seconds
+    raise InvalidArgument(f"CLAWSPAN_IDLE_SECONDS is {text!r}. Set it to a number above 0.")
+
+
 def serve(ready: Callable[[], None]) -> None:
-    idle_limit = float(setting("IDLE_SECONDS") or IDLE_SECONDS)
+    idle_limit = _idle_limit()
 
     async def until_idle(server: Server, _: list[str], services: list[Service]) -> None:
         log.info("daemon %d is ready", os.getpid())
         ready()
-        # Without its folder nobody can reach the daemon, and a second one would start beside it.
-        while files.lock_path().exists():
+        while files.is_reachable():
             await asyncio.sleep(min(idle_limit, 5))
             trim_log()
             if server.idle_seconds() >= idle_limit and not any(s.busy() for s in services):

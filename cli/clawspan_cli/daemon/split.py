@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 
 from clawspan_cli.daemon import files
-from clawspan_cli.daemon.control import answers
+from clawspan_cli.daemon.control import CLAWSPAN, answers
 from clawspan_cli.daemon.single import trim_log
 from clawspan_common.errors import FailedPrecondition
 from clawspan_common.rpc.endpoints import GRPC_SERVICES
@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 
 CHECK_INTERVAL = 0.2
 STOP_TIMEOUT = 5.0
+#: Stops the daemon's own process group when its stdin closes, so even SIGKILL leaves no orphans.
+LIFELINE = ("/bin/sh", "-c", "read _; kill 0")
 
 
 def _redis_command() -> list[str]:
@@ -37,7 +39,8 @@ def _redis_command() -> list[str]:
     ]
 
 
-def supervise(ready: Callable[[], None]) -> None:
+def supervise(ready: Callable[[], None], lock: int) -> None:
+    """The children hold the `lock` too, so the daemon counts as running until the last is gone."""
     addresses = {name: f"unix:{files.socket_path(name)}" for name in GRPC_SERVICES}
     env = os.environ | {PREFIX + name.upper(): address for name, address in addresses.items()}
     commands = {}
@@ -45,24 +48,18 @@ def supervise(ready: Callable[[], None]) -> None:
         commands["redis"] = _redis_command()
         env[f"{PREFIX}REDIS_URL"] = f"unix://{files.socket_path('redis')}"
     for name, address in addresses.items():
-        commands[name] = [
-            sys.executable,
-            "-P",
-            "-m",
-            "clawspan_cli",
-            "run",
-            name,
-            "--listen",
-            address,
-        ]
+        commands[name] = [*CLAWSPAN, "run", name, "--listen", address]
 
     stopping = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     children: dict[str, subprocess.Popen[bytes]] = {}
 
     def start(name: str) -> None:
-        children[name] = subprocess.Popen(commands[name], env=env, stdout=sys.stderr)
+        children[name] = subprocess.Popen(
+            commands[name], env=env, stdout=sys.stderr, pass_fds=[lock]
+        )
 
+    lifeline = subprocess.Popen(LIFELINE, stdin=subprocess.PIPE, stdout=sys.stderr)
     try:
         for name in commands:
             start(name)
@@ -71,7 +68,7 @@ def supervise(ready: Callable[[], None]) -> None:
         for name, child in children.items():
             _await_socket(name, child)
         ready()
-        while not stopping.wait(CHECK_INTERVAL) and files.lock_path().exists():
+        while not stopping.wait(CHECK_INTERVAL) and files.is_reachable():
             trim_log()
             for name, child in children.items():
                 if child.poll() is not None:
@@ -84,6 +81,7 @@ def supervise(ready: Callable[[], None]) -> None:
                 child.wait(STOP_TIMEOUT)
             except subprocess.TimeoutExpired:
                 child.kill()
+        lifeline.kill()
 
 
 def _await_socket(name: str, child: subprocess.Popen[bytes]) -> None:
