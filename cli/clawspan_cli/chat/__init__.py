@@ -1,0 +1,1 @@
+"""What `clawspan chat` and `clawspan approvals` share."""
