@@ -24,6 +24,9 @@ from clawspan_common.origin import here
 from clawspan_common.rpc.endpoints import GRPC_SERVICES, configured_endpoint
 from clawspan_common.rpc.service import Service
 
+#: A channel that found the daemon away refuses calls until its next try, at most this much later.
+RECONNECT_SECONDS = 1.3
+
 
 class OwnerServing(Protocol):
     def serve_owner(
@@ -32,7 +35,7 @@ class OwnerServing(Protocol):
 
 
 async def serve(port: int | None, open_browser: bool) -> None:
-    await _wake()
+    await _start_daemon()
     async with composed(hosted=["web"], nearby=control.ensure_running) as context:
         web = cast(Service, context.peers.place("web"))
         invite = cast(OwnerServing, web).serve_owner(here(invocation.options["--profile"]), _wake)
@@ -49,10 +52,17 @@ async def serve(port: int | None, open_browser: bool) -> None:
         await web.drain(DRAIN_SECONDS)
 
 
+async def _start_daemon() -> bool:
+    """Whether it was needed and away."""
+    away = [s for s in GRPC_SERVICES if not configured_endpoint(s) and not control.answers(s)]
+    for service in away:
+        await asyncio.to_thread(control.ensure_running, service)
+    return bool(away)
+
+
 async def _wake() -> None:
-    for service in GRPC_SERVICES:
-        if not configured_endpoint(service) and not control.answers(service):
-            await asyncio.to_thread(control.ensure_running, service)
+    if await _start_daemon():
+        await asyncio.sleep(RECONNECT_SECONDS)
 
 
 async def _listen(web: Service, port: int | None) -> str:

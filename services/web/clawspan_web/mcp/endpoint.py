@@ -71,6 +71,8 @@ class _Call:
             return refusal
         body = await read_body(receive, MAX_FRAME_BYTES)
         message = jsonrpc.parse(body)
+        if not (message.method or message.result or message.error):
+            raise RpcError(jsonrpc.INVALID_REQUEST, "A message needs a method, result or error.")
         if message.method and message.id is not UNSET:
             if message.id is None:
                 raise RpcError(jsonrpc.INVALID_REQUEST, "A request's id cannot be null.")

@@ -12,6 +12,7 @@ from starlette.responses import Response
 
 from clawspan.v1 import registry_apps_pb2
 from clawspan.v1.registry_apps_pb2 import (
+    GetAppSettingsRequest,
     GetViewRequest,
     GetViewResponse,
     ListViewsRequest,
@@ -101,14 +102,11 @@ async def _relay(request: Request, apps: AppServiceAsyncStub, asked: AppRequest)
     return {"result": answer.result_json, "failure": answer.error_json}
 
 
-async def show_views(request: Request, user: User) -> Response:
+async def show_views(_: Request, user: User) -> Response:
     apps: AppServiceAsyncStub = user.client(registry_apps_pb2)
-    try:
-        views = (await apps.ListViews(ListViewsRequest(origin=user.site.origin()))).views
-    except FailedPrecondition as error:
-        if error.reason != "APPS_DISABLED":
-            raise
-        views = None
+    origin, views = user.site.origin(), None
+    if (await apps.GetAppSettings(GetAppSettingsRequest(origin=origin))).enabled:
+        views = (await apps.ListViews(ListViewsRequest(origin=origin))).views
     return render_page("apps", user=user, path="/apps", views=views)
 
 

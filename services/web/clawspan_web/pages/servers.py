@@ -85,10 +85,11 @@ async def add(_: Request, user: User, new: NewServer) -> Reply:
 async def switch(_: Request, user: User, wanted: Switch) -> Reply:
     patch = json.dumps({"enabled": None if wanted.enabled else False})
     request = UpdateServerRequest(origin=user.site.origin(), name=wanted.server, patch_json=patch)
-    saved = (await registry_of(user).UpdateServer(request)).saved
+    updated = await registry_of(user).UpdateServer(request)
+    changed = "" if updated.removed else wanted.server  # An entry that is left empty goes.
     done = f"{'Enabled' if wanted.enabled else 'Disabled'} {wanted.server}."
-    swap, refresh = await asyncio.gather(inventory_parts(user, wanted.server), editor_part(user))
-    return Reply(swap=swap, refresh=refresh, notice=" ".join([done, *saved.warnings]))
+    swap, refresh = await asyncio.gather(inventory_parts(user, changed), editor_part(user))
+    return Reply(swap=swap, refresh=refresh, notice=" ".join([done, *updated.saved.warnings]))
 
 
 async def probe(request: Request, user: User, named: Named) -> Reply:
