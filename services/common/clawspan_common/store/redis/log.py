@@ -56,7 +56,7 @@ class RedisLog:
                 if events := await self.read(after, limit):
                     return events
                 seen = woken[0][1][0][0]  # What woke us has been trimmed or dropped since.
-        return []
+        return await self.read(after, limit) if timeout <= 0 else []
 
     async def head(self) -> int:
         return int(await self._keys.run("head"))

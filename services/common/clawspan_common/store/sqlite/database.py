@@ -89,6 +89,14 @@ class Database:
         except (sqlite3.DatabaseError, OSError) as error:
             raise self._explain(error) from error
 
+    def shrink(self) -> None:
+        """Give free pages back to the disk."""
+        try:
+            # `execute` would stop after the first page.
+            self._open().executescript("PRAGMA incremental_vacuum")
+        except (sqlite3.DatabaseError, OSError) as error:
+            raise self._explain(error) from error
+
     def close(self) -> None:
         if self._connection:
             self._connection.close()

@@ -84,7 +84,7 @@ class SqliteLog:
         for log in sizes:
             while self._trim_step(log, oldest, retention.max_events_per_log, max_bytes):
                 await asyncio.sleep(0)
-        self._db.query("PRAGMA incremental_vacuum")
+        self._db.shrink()
 
     def _trim_step(self, log: str, oldest: int, max_events: int, max_bytes: int) -> bool:
         with self._db.transaction() as sql:
