@@ -20,7 +20,8 @@ from clawspan_common.settings import PREFIX, state_dir
 #: This very installation, whatever PATH and the current folder hold.
 CLAWSPAN = (sys.executable, "-P", "-m", "clawspan_cli")
 START_TIMEOUT = 30.0
-STOP_TIMEOUT = 10.0
+#: Long enough for a token refresh in flight to be saved; killing it could lose a login.
+STOP_TIMEOUT = 45.0
 #: All that the daemon keeps of its starter's environment, besides our own settings.
 INHERITED = ("HOME", "PATH", "LANG", "LC_ALL", "TZ", "PYTHONPATH", "SSL_CERT_FILE", "SSL_CERT_DIR")
 #: Settings that belong to one client.
@@ -48,12 +49,11 @@ def ensure_running(service: str = "bridge", *, split: bool = False) -> Endpoint:
     """Start the daemon unless one of this version or a newer one answers."""
     if not _usable(service, split):
         with _turn():
+            was_split = is_split()  # It stays split when it is replaced.
+            _await_restart(service)
             if not _usable(service, split):
-                # A split daemon restarts its own services, and stays split when it is replaced.
-                record = running()
-                if not (record and record.split and _is_current(record)):
-                    _stop()
-                    _start(split or bool(record and record.split))
+                _stop()
+                _start(split or was_split)
     return Endpoint(service, f"unix:{files.socket_path(service)}")
 
 
@@ -78,6 +78,13 @@ def _is_current(record: Record) -> bool:
 def _usable(service: str, split: bool) -> bool:
     record = running()
     return bool(record and _is_current(record) and record.split >= split and answers(service))
+
+
+def _await_restart(service: str) -> None:
+    """A split daemon starts a dead service again by itself."""
+    deadline = time.monotonic() + START_TIMEOUT
+    while is_split() and not answers(service) and time.monotonic() < deadline:
+        time.sleep(0.02)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 
 from clawspan_cli.daemon import files
-from clawspan_cli.daemon.control import CLAWSPAN, answers
+from clawspan_cli.daemon.control import CLAWSPAN, STOP_TIMEOUT, answers
 from clawspan_cli.daemon.single import trim_log
 from clawspan_common.errors import FailedPrecondition
 from clawspan_common.rpc.endpoints import GRPC_SERVICES
@@ -20,7 +20,6 @@ from clawspan_common.settings import PREFIX, private_dir, secret_setting, state_
 log = logging.getLogger(__name__)
 
 CHECK_INTERVAL = 0.2
-STOP_TIMEOUT = 5.0
 #: Stops the daemon's own process group when its stdin closes, so even SIGKILL leaves no orphans.
 LIFELINE = ("/bin/sh", "-c", "read _; kill 0")
 
