@@ -72,7 +72,8 @@ async def invoke(client, rpc):
     request = GetMessageClass(rpc.input_type)()
 
     async def requests():
-        yield request
+        """Silent, since a stream is refused before its first message."""
+        yield await asyncio.Future()
 
     answer = getattr(client, rpc.name)(requests() if rpc.client_streaming else request)
     return await (anext(answer) if rpc.server_streaming else answer)
@@ -84,7 +85,7 @@ async def test_every_rpc_is_denied_without_its_scope(machine, connect, replicas)
     tokens = {scope: await create(root, scope, scope) for scope in USER_SCOPES}
     tokens |= {Scope[name.split("_")[1]]: token for name, token in SERVICE_TOKENS.items()}
     assert set(tokens) == set(Scope)
-    walked = 0
+    strangers, walked = [connect(address, token) for token in ("", "clawspan_unknown")], 0
     for contract in CONTRACTS:
         service = host_of(contract)
         servicer = here.servicer(here.place(service), contract)
@@ -95,9 +96,9 @@ async def test_every_rpc_is_denied_without_its_scope(machine, connect, replicas)
             assert service == "bridge" or "any" in said or all(s in said for s in declared), (
                 rpc.name
             )
-            for token in ("", "clawspan_unknown"):
+            for stranger in strangers:
                 with pytest.raises(Unauthenticated):
-                    await invoke(connect(address, token).client(contract, service=service), rpc)
+                    await invoke(stranger.client(contract, service=service), rpc)
             for scope, token in tokens.items():
                 if not any(map(Caller("", frozenset([scope])).has, declared)):
                     with pytest.raises(PermissionDenied, match="needs the scope"):
@@ -116,7 +117,8 @@ async def test_the_services_own_tokens_open_only_what_they_need(replicas):
                 opened[scope].add(rpc.name)
     assert opened[Scope.BRIDGE] == {"VerifyTokens", "GetItem", "PutItem", "DeleteItem"}
     assert opened[Scope.WEB] == {
-        *("VerifyTokens", "FinishLogin", "RedeemTicket", "GetView", "RelayViewRequest")
+        *("VerifyTokens", "FinishLogin"),
+        *("GetAppSettings", "RedeemTicket", "GetView", "RelayViewRequest"),
     }
     assert not opened[Scope.REGISTRY] & {"CreateToken", "SetSecret", "GetItem", "SendMessage"}
     assert not Caller("admin", frozenset([Scope.ADMIN])).has(Scope.BRIDGE)

@@ -115,3 +115,11 @@ async def test_tls_is_checked_by_name_and_the_servers_settings_apply(
         assert await (await replicas.login(provider, **mutual, skip_tls_verify=True)).start()
         monkeypatch.setenv("NODE_EXTRA_CA_CERTS", str(authority.file))
         assert await docs.start()
+
+
+async def test_a_header_that_is_not_valid_http_is_named_without_its_value(replicas, provider):
+    docs = await replicas.login(provider, headers={"X-Key": "s3cret\nmore"})
+    with pytest.raises(
+        FailedPrecondition, match=r'^One of the `headers` of "docs" is not valid HTTP\.$'
+    ):
+        await docs.start()

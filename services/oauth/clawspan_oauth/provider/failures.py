@@ -37,7 +37,8 @@ def explained(server: str) -> Iterator[None]:
 
 
 def _ours(error: OAuthError, server: str) -> ClawspanError:
-    said, login = _SDK_ADVICE.sub("", str(error)), command(server)
+    said = _SDK_ADVICE.sub("", str(error)).replace("callback_url", "The callback")
+    login = command(server)
     if isinstance(error, OAuthUnavailableError):
         return Unavailable(
             f"{said}. Try again later.",

@@ -64,6 +64,10 @@ class _Transport(httpx2.AsyncBaseTransport):
                 return await pool.handle_async_request(pinned)
             except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
                 cause = str(error) or "timed out"
+            except httpx2.LocalProtocolError:  # Its text quotes the value, which may be a secret.
+                raise FailedPrecondition(
+                    f'One of the `headers` of "{self._route.subject.server}" is not valid HTTP.'
+                ) from None
         raise Unavailable(f"Cannot connect to {url.netloc.decode()}: {cause}. Try again later.")
 
     async def aclose(self) -> None:
