@@ -69,14 +69,18 @@ def documented_scopes(contract, rpc):
 
 
 async def invoke(client, rpc):
-    request = GetMessageClass(rpc.input_type)()
+    request, answered = GetMessageClass(rpc.input_type)(), asyncio.Event()
 
     async def requests():
-        """Silent, since a stream is refused before its first message."""
-        yield await asyncio.Future()
+        """A stream is refused before its first message."""
+        await answered.wait()
+        yield request
 
     answer = getattr(client, rpc.name)(requests() if rpc.client_streaming else request)
-    return await (anext(answer) if rpc.server_streaming else answer)
+    try:
+        return await (anext(answer) if rpc.server_streaming else answer)
+    finally:
+        answered.set()
 
 
 async def test_every_rpc_is_denied_without_its_scope(machine, connect, replicas):

@@ -57,7 +57,7 @@ def test_a_server_is_left_out_until_its_login_and_again_after_logout(machine, pr
     assert "Bearer static" not in [r.headers.get("authorization") for r in provider.requests]
     stored = b"".join(path.read_bytes() for path in machine.state.glob("*.sqlite*"))
     assert not any(token.encode() in stored for token in provider.issued)
-    save(machine, docs={"url": provider.mcp_url})
+    save(machine, docs={"url": provider.mcp_url, "headers": {"X-Key": "${secret:gone}"}})
     assert "revoked" in machine.run("logout", "docs").stdout
     assert not any(map(provider.holder, provider.issued))
 

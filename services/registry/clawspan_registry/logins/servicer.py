@@ -9,12 +9,17 @@ from clawspan.v1 import oauth_pb2 as oauth
 from clawspan.v1 import registry_login_pb2 as pb
 from clawspan.v1.origin_pb2 import Origin
 from clawspan_common.audit import Audit
-from clawspan_common.errors import FailedPrecondition
+from clawspan_common.errors import FailedPrecondition, NotFound
 from clawspan_common.rpc.access import Caller, Scope, requires
 from clawspan_common.rpc.service import Context
 from clawspan_registry.definitions.definition import STDIO
 from clawspan_registry.definitions.store import open_definitions
-from clawspan_registry.logins.target import is_per_requester, login_origin, resolved_target
+from clawspan_registry.logins.target import (
+    is_per_requester,
+    login_origin,
+    naming_part,
+    resolved_target,
+)
 
 if TYPE_CHECKING:
     from clawspan.v1.oauth_pb2_grpc import LoginServiceAsyncStub
@@ -62,7 +67,7 @@ class ServerLoginServicer:
         self, request: pb.EndServerLoginRequest, caller: Caller
     ) -> pb.EndServerLoginResponse:
         with self._audit.action(caller, "login.end", request.server):
-            target, origin = await self._find(request.server, request.origin, caller, any_auth=True)
+            target, origin = await self._find(request.server, request.origin, caller, to_end=True)
             ended = await self._logins.Logout(oauth.LogoutRequest(target=target, origin=origin))
         return pb.EndServerLoginResponse(outcome=ended.outcome)
 
@@ -72,7 +77,7 @@ class ServerLoginServicer:
         return logins
 
     async def _find(
-        self, name: str, origin: Origin, caller: Caller, *, any_auth: bool = False
+        self, name: str, origin: Origin, caller: Caller, *, to_end: bool = False
     ) -> tuple[oauth.LoginTarget, Origin | None]:
         peers = self._context.peers
         snapshot = await open_definitions(self._context.store, origin, caller).load()
@@ -86,11 +91,16 @@ class ServerLoginServicer:
                 reason="NOT_HTTP",
             )
         snapshot.require_usable(definition)
-        if not (any_auth or definition.uses_oauth):
+        if not (to_end or definition.uses_oauth):
             raise FailedPrecondition(
                 f'"{definition.name}" is not set up for OAuth. Run `clawspan configure '
                 f"{shlex.quote(definition.name)} --auth oauth` first.",
                 reason="NOT_OAUTH",
             )
-        target = await resolved_target(definition, snapshot, peers, caller)
+        try:
+            target = await resolved_target(definition, snapshot, peers, caller)
+        except (FailedPrecondition, NotFound):
+            if not to_end:
+                raise
+            target = await resolved_target(naming_part(definition), snapshot, peers, caller)
         return target, login_origin(peers, snapshot.host.origin)

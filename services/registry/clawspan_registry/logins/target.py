@@ -1,5 +1,6 @@
 """A definition as the oauth service needs it."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,12 @@ if TYPE_CHECKING:
 
 def is_per_requester(definition: Definition) -> bool:
     return definition.oauth.get("identity") == "per-requester"
+
+
+def naming_part(definition: Definition) -> Definition:
+    """Only what tells one login from another, so that an unset header is no obstacle."""
+    entry = {key: value for key, value in definition.entry.items() if key in ("url", "oauth")}
+    return replace(definition, entry=entry)
 
 
 def login_target(definition: Definition, snapshot: Snapshot, caller: Caller) -> LoginTarget:
