@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from clawspan.v1 import oauth_pb2 as pb
 from clawspan.v1.origin_pb2 import Origin
-from clawspan_common.errors import DeadlineExceeded, Unavailable
+from clawspan_common.errors import DeadlineExceeded, FailedPrecondition, Unavailable
 from clawspan_common.rpc.peers import Peers
 from clawspan_registry.logins.target import login_origin
 
@@ -35,6 +35,9 @@ class Bearer:
                 raise
             self._asked_at = time.time()
             return self._token
+        except FailedPrecondition:
+            self._expires_at = 0  # Else an outage would bring back a token that was logged out.
+            raise
 
     async def after_rejection(self, token: str, status: int, www_authenticate: str) -> str:
         """Another token, for the one repeat of a request that got 401, or 403 for its scope."""
