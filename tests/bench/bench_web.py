@@ -43,13 +43,13 @@ for line in sys.stdin:
 #: supergateway has no option for its address, and would listen on every interface.
 ON_LOOPBACK = """
 const { prototype } = require("node:net").Server, { listen } = prototype;
-prototype.listen = function (port, ...rest) { return listen.call(this, port, "127.0.0.1", ...rest); };
+prototype.listen = function (port, ready) { return listen.call(this, port, "127.0.0.1", ready); };
 """
 #: Each with its connections, the size of the text, and the calls in a round.
 LOADS = {
     "one at a time": (1, 16, 300),
     "32 at once": (32, 16, 1280),
-    "of 512 KB": (1, 512 << 10, 15),
+    "of 90 KB": (1, 90 << 10, 60),  # supergateway refuses 100 KB.
 }
 ROUNDS = 3
 

@@ -77,3 +77,12 @@ def test_the_audit_trail_names_who_acted(ui, owner, save, tokens):
         assert re.search("caller .*tool.call a/echo ok", text_of(first_with(updates, "a/echo")))
     page = owner.page("/audit")
     assert "a/echo" in page and "hush" not in page
+
+
+def test_another_devices_approval_is_shown_only_when_asked_for(owner, gateway):
+    approval = gateway.raise_approval("elsewhere", session_key=None)
+    assert "elsewhere" not in owner.page("/approvals")
+    card = owner.page("/approvals?all")
+    fields = json.loads(re.findall(r"data-fields='(.*?)'", card)[-1])
+    owner.act("/approvals/answer", **fields, all=True)
+    assert gateway.decision(approval) == "deny"

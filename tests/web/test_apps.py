@@ -103,8 +103,8 @@ def test_a_ticket_opens_one_view_and_nothing_else(ui, owner, save):
 
 @pytest.mark.parametrize(
     "source",
-    ["*", "https:", "https://*", "https://*.com", "'unsafe-eval'", "data:", "http://a; script-src *",
-     "https://a b", "https://a\n", "https://ä.example", "https://u@a", 7, None],
+    ["*", "https:", "https://*", "https://*.com", "'unsafe-eval'", "data:", "https://a b",
+     "http://a; script-src *", "https://a\n", "https://ä.example", "https://u@a", 7, None],
 )  # fmt: skip
 def test_only_origins_get_into_an_apps_policy(source):
     kept = ["https://*.a.example", "wss://b.example:8443"]

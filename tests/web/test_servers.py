@@ -85,7 +85,7 @@ def test_a_concurrent_edit_is_a_conflict(ui, owner, save):
     [
         ("{\n servers: {\n  a: {command: 'x',, }\n }\n}", 3),
         (
-            "\ufeff// why\r\n{servers: {'a.b': {\r\n command: 'x',\r\n args: [\r\n'y',\r\n 7]}}}\r\n",
+            "\ufeff//\r\n{servers: {'a.b': {\r\ncommand: 'x',\r\nargs: [\r\n'y',\r\n7]}}}\r\n",
             6,
         ),
         ("{\n apps: {\n\n  enabled: 'yes'}}", 4),

@@ -109,5 +109,5 @@ def of_token(token: TokenInfo) -> Iterator[Finding]:
             "tokens.broad",
             WARN,
             detail + ("." if expires else ", and never expires."),
-            "Replace it with one of fewer scopes, Gateways or servers: clawspan token create --help",
+            "Give it fewer scopes, Gateways or servers with `clawspan token create --replace`.",
         )

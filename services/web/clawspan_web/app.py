@@ -38,6 +38,7 @@ class Application:
             exception_handlers={
                 ClawspanError: report_failure,
                 HTTPException: report_failure,
+                Exception: report_failure,
                 ClientDisconnect: lambda *_: Response(status_code=400),
             },
         )

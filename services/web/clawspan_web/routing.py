@@ -100,9 +100,10 @@ async def report_failure(request: Request, error: Exception) -> Response:
     headers = None
     if isinstance(error, ClawspanError):
         status, message = http_status(error), error.message
-    else:
-        assert isinstance(error, HTTPException)
+    elif isinstance(error, HTTPException):
         status, message, headers = error.status_code, f"{error.detail}.", error.headers
+    else:
+        status, message = 500, "The web service failed. Its log has the details."
     if request.method == "POST" or "text/event-stream" in request.headers.get("accept", ""):
         return json_response({"error": message}, status)
     if isinstance(error, Unauthenticated):

@@ -52,16 +52,17 @@ class Answer(msgspec.Struct):
     kind: str
     id: str
     decision: str
+    all: bool = False
 
 
-def live(path: str, follow: Callable[[User, int], Updates]) -> Route:
+def live(path: str, follow: Callable[[Request, User, int], Updates]) -> Route:
     """A stream of updates. The browser reconnects by itself, and says where it had got to."""
 
     async def frames(request: Request, user: User) -> AsyncGenerator[bytes, None]:
         cursor = request.headers.get("last-event-id") or request.query_params.get("after", "")
         after = int(cursor) if cursor.isdecimal() and len(cursor) < 18 else 0
         try:
-            async with aclosing(follow(user, after)) as updates:
+            async with aclosing(follow(request, user, after)) as updates:
                 async for reached, reply in updates:
                     if not cookies.sign_in_of(request):
                         return
@@ -90,7 +91,7 @@ async def show_gateways(_: Request, user: User) -> Response:
     return render_page("gateways", user=user, path="/gateways", gateways=await _gateways(user))
 
 
-async def follow_gateways(user: User, _: int) -> Updates:
+async def follow_gateways(_: Request, user: User, _after: int) -> Updates:
     shown = ""
     while True:
         html = render_part("activity", "gateways", await _gateways(user))
@@ -104,7 +105,7 @@ async def show_events(_: Request, user: User) -> Response:
     return render_page("events", user=user, path="/events")
 
 
-async def follow_events(user: User, after: int) -> Updates:
+async def follow_events(_: Request, user: User, after: int) -> Updates:
     asked = WatchEventsRequest(selection=user.site.gateways(), after_cursor=after)
     async for batch in _bridge(user).WatchEvents(asked):
         added = [render_part("activity", "gap", batch.gap)] if batch.HasField("gap") else []
@@ -113,22 +114,24 @@ async def follow_events(user: User, after: int) -> Updates:
         yield batch.next_cursor, Reply(add=added, swap=outages)
 
 
-async def show_approvals(_: Request, user: User) -> Response:
-    bridge, selection = _bridge(user), user.site.gateways()
+async def show_approvals(request: Request, user: User) -> Response:
+    bridge, selection, wide = _bridge(user), user.site.gateways(), "all" in request.query_params
     # The cursor comes first, so that nothing falls between the list and the stream.
-    now = await bridge.PollEvents(PollEventsRequest(selection=selection, filter=_APPROVAL_EVENTS))
-    found = await bridge.ListApprovals(ListApprovalsRequest(selection=selection))
-    return render_page(
-        "approvals", user=user, path="/approvals", found=found, after=now.next_cursor
-    )
+    now = await bridge.PollEvents(PollEventsRequest(selection=selection, all_approvals=wide))
+    asked = ListApprovalsRequest(selection=selection, all_approvals=wide)
+    shown = {"found": await bridge.ListApprovals(asked), "after": now.next_cursor, "wide": wide}
+    return render_page("approvals", user=user, path="/approvals", **shown)
 
 
-async def follow_approvals(user: User, after: int) -> Updates:
+async def follow_approvals(request: Request, user: User, after: int) -> Updates:
     """A settled approval keeps its place, so that no other's button slides under the pointer."""
+    selection, wide = user.site.gateways(), "all" in request.query_params
     asked = WatchEventsRequest(
-        selection=user.site.gateways(), after_cursor=after, filter=_APPROVAL_EVENTS
+        selection=selection, after_cursor=after, filter=_APPROVAL_EVENTS, all_approvals=wide
     )
     async for batch in _bridge(user).WatchEvents(asked):
+        if batch.HasField("gap"):  # Only a new list can tell what is open now.
+            yield batch.next_cursor, Reply(go="/approvals" + "?all" * wide)
         added, swap = [], {"outages": render_part("activity", "outages", batch.unavailable)}
         for found in batch.events:
             approval = found.approval
@@ -145,6 +148,7 @@ async def answer(_: Request, user: User, given: Answer) -> Reply:
         id=given.id,
         kind=given.kind,
         decision=given.decision,
+        all_approvals=given.all,
     )
     await _bridge(user).ResolveApproval(asked)
     return Reply(swap=_settled(given.gateway, given.id, given.decision))
@@ -161,7 +165,7 @@ async def show_audit(_: Request, user: User) -> Response:
     return render_page("audit", user=user, path="/audit", found=found)
 
 
-async def follow_audit(user: User, after: int) -> Updates:
+async def follow_audit(_: Request, user: User, after: int) -> Updates:
     trail: AuditServiceAsyncStub = user.client(registry_audit_pb2)
     async for batch in trail.WatchAuditEntries(WatchAuditEntriesRequest(after_cursor=after)):
         if entries := batch.entries[-MAX_ENTRIES:]:

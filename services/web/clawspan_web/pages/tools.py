@@ -6,6 +6,7 @@ import json
 import re
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -109,8 +110,9 @@ async def list_tools(request: Request, user: User, named: Named) -> Reply:
 
 
 async def call_tool(request: Request, user: User, call: Call) -> Reply:
+    text = call.arguments.strip() or "{}"
     try:
-        arguments = json.loads(call.arguments.strip() or "{}")
+        arguments = msgspec.json.decode(text)
     except (ValueError, RecursionError) as error:
         raise InvalidArgument(f"The arguments are not JSON: {error}.") from None
     if not isinstance(arguments, dict):
@@ -120,7 +122,7 @@ async def call_tool(request: Request, user: User, call: Call) -> Reply:
         origin=user.site.origin(),
         server=call.server,
         tool=call.tool,
-        arguments_json=json.dumps(arguments),
+        arguments_json=text,
     )
     answer = await while_connected(request, hub.CallTool(asked))
     place = f"{element_id(call.tool)}-result"

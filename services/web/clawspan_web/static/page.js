@@ -66,7 +66,8 @@ function apply(reply, list) {
 }
 
 function fieldsOf(element) {
-  return JSON.parse(element.closest("[data-fields]")?.dataset.fields ?? "{}");
+  const holder = element.closest("[data-fields]");
+  return holder ? { ...fieldsOf(holder.parentElement), ...JSON.parse(holder.dataset.fields) } : {};
 }
 
 // `control` is busy meanwhile. It is not disabled, since that would take the keyboard's focus.
@@ -120,9 +121,13 @@ async function copyText(code) {
 function follow(list) {
   const source = new EventSource(list.dataset.live);
   const say = (text, tone) => Object.assign(byId("pulse"), { textContent: text, className: `tag ${tone}` });
+  let problem = null;
   source.onopen = () => say("Live", "good");
-  source.onmessage = (event) => apply(JSON.parse(event.data), list);
-  source.addEventListener("problem", (event) => notify(JSON.parse(event.data), true));
+  source.onmessage = (event) => {
+    if (byId("notice").textContent === problem) byId("notice").replaceChildren();
+    apply(JSON.parse(event.data), list);
+  };
+  source.addEventListener("problem", (event) => notify((problem = JSON.parse(event.data)), true));
   source.onerror = () => {
     if (source.readyState === EventSource.CLOSED) say("Stopped: reload the page", "error");
     else say("Reconnecting", "warning");
