@@ -1,6 +1,7 @@
 """All runtimes of this process: handing them out, sharing them, and ending them."""
 
 import asyncio
+import gc
 import logging
 import resource
 import time
@@ -21,6 +22,8 @@ log = logging.getLogger(__name__)
 
 #: How often edits, `reload` and idle servers are looked for.
 TICK_SECONDS = 0.5
+#: An ended session leaves cycles that hold its catalogs, which Python collects only much later.
+COLLECT_SECONDS = 5.0
 #: A child takes three, and the usual limit of 256 or 1,024 would be met long before ours.
 OPEN_FILES = 8 * MAX_CONNECTIONS
 CONNECTIONS = Gauge("hub_connections", "Servers that the hub is connected to.")
@@ -41,6 +44,7 @@ class Pool:
         self._closing: set[asyncio.Task[None]] = set()
         self._watchers: set[Callable[[float], Awaitable[None]]] = set()
         self._ticker: asyncio.Task[None] | None = None
+        self._collect_at = 0.0
         CONNECTIONS.follow(self._connections.__len__)
         _allow_open_files(OPEN_FILES)
 
@@ -69,6 +73,7 @@ class Pool:
 
     def unwatch(self, watcher: Callable[[float], Awaitable[None]]) -> None:
         self._watchers.discard(watcher)
+        self._collect_at = self._collect_at or time.monotonic() + COLLECT_SECONDS
 
     async def check_reload(self) -> None:
         with suppress(ClawspanError):  # Servers that run are of use without the store too.
@@ -89,7 +94,7 @@ class Pool:
             task.add_done_callback(self._closing.discard)
 
     async def _tick(self) -> None:
-        while self._watchers or self._retired:
+        while self._watchers or self._retired or self._collect_at:
             await asyncio.sleep(TICK_SECONDS)
             await self.check_reload()
             now = time.monotonic()
@@ -99,6 +104,9 @@ class Pool:
                     log.error("cannot keep a hub session current", exc_info=outcome)
             for runtime in list(self._retired):
                 self._close_if_done(runtime)
+            if 0 < self._collect_at <= now:
+                self._collect_at = 0.0
+                gc.collect()
         self._ticker = None
 
 
