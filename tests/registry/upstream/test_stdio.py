@@ -127,4 +127,4 @@ def test_probing_a_stdio_server_imports_neither_the_sdk_nor_httpx(machine):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert json.loads(done.stdout)["tools"] == ["s__a"]
     assert "clawspan_registry.upstream.stdio" in imported
-    assert not imported & {"mcp", "httpx", "grpc"}
+    assert not imported & {"mcp", "httpx", "pydantic", "grpc"}
