@@ -7,6 +7,7 @@ import pytest
 
 from clawspan.v1 import bridge_gateways_pb2 as gateways
 from clawspan.v1 import registry_audit_pb2 as audit
+from clawspan.v1 import session_pb2
 from clawspan_common.errors import Unauthenticated
 from clawspan_common.rpc.access import ROOT, Caller, Scope, requires
 from clawspan_common.rpc.endpoints import Endpoint
@@ -89,7 +90,9 @@ def serve(stack, monkeypatch):
         puppet = Puppet()
         puppet.peers = Peers(lambda _: puppet)
         puppet.tokens = puppet.peers.authenticator = Tokens()
-        puppet.server = Server({gateways: puppet, audit: puppet}, puppet.peers, [address])
+        puppet.server = Server(
+            dict.fromkeys((gateways, audit, session_pb2), puppet), puppet.peers, [address]
+        )
         stack.push_async_callback(puppet.peers.close)
         stack.push_async_callback(puppet.server.stop, 0)
         (puppet.address,) = await puppet.server.start()

@@ -7,7 +7,7 @@ from google.rpc.error_details_pb2 import ErrorInfo
 from grpc_status import rpc_status
 
 from clawspan.v1 import bridge_gateways_pb2 as gateways
-from clawspan.v1 import bridge_gateways_pb2_grpc
+from clawspan.v1 import bridge_gateways_pb2_grpc, session_pb2
 from clawspan.v1 import registry_audit_pb2 as audit
 from clawspan_common import errors
 from clawspan_common.rpc import calls
@@ -168,3 +168,16 @@ async def test_only_an_answered_change_counts_as_one(serve, connect):
     puppet.error = None
     await client.AddGateway(ADD)
     assert [endpoint.address for endpoint in client.peers.changed()] == [puppet.address]
+
+
+async def test_a_refused_two_way_stream_reports_the_refusal_and_not_its_failed_write(
+    serve, connect
+):
+    async def requests():
+        yield session_pb2.AttachRequest()
+        await asyncio.Future()
+
+    client = connect((await serve()).address, session_pb2, token="wrong")
+    for _ in range(300):
+        with pytest.raises(errors.Unauthenticated):
+            await anext(client.Attach(requests()))

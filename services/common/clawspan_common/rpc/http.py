@@ -25,6 +25,7 @@ class HttpListener:
             access_log=False,
             server_header=False,
             proxy_headers=False,
+            timeout_keep_alive=75,  # Longer than proxies keep theirs, so none reuses a closed one.
         )
         self._server = uvicorn.Server(config)
         self._ticking: asyncio.Task[None] | None = None

@@ -69,7 +69,9 @@ class Remote:
         self, rpc: MethodDescriptor, metadata: Any, request: object, timeout: float | None = None
     ) -> AsyncIterator[Any]:
         start = self._starter(await self._balancer.pick(), rpc)
-        call = start(request, metadata=metadata, timeout=timeout)
+        call = start(None if rpc.client_streaming else request, metadata=metadata, timeout=timeout)
+        # Given the requests, grpc would go on waiting for the next one after the call has ended.
+        writer = asyncio.create_task(_write(call, request)) if rpc.client_streaming else None
         try:
             async for response in call:
                 yield response
@@ -77,6 +79,8 @@ class Remote:
             raise self._explain(failure) from None
         finally:
             call.cancel()
+            if writer:
+                writer.cancel()
         if not rpc.client_streaming:
             self._note_change(rpc, request)
 
@@ -87,6 +91,18 @@ class Remote:
         from clawspan_common.rpc.status import error_of
 
         return error_of(failure, self.endpoint)
+
+
+async def _write(call: Any, requests: Any) -> None:
+    try:
+        async for request in requests:
+            await call.write(request)
+        await call.done_writing()
+    except (grpc.RpcError, grpc.aio.BaseError, asyncio.InvalidStateError):
+        pass  # The call has ended, and its reader learns why.
+    except Exception:
+        call.cancel()
+        raise
 
 
 def _starter(channel: grpc.aio.Channel, rpc: MethodDescriptor) -> Any:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import replace
 from functools import partial
 from types import ModuleType
@@ -116,8 +116,13 @@ class Server:
 
         async def admit(request: object, context: CallContext) -> Any:
             token = _bearer_token(context)
-            caller = await self._identify(token, local=context.peer().startswith("unix:"))
-            authorize(method, caller)
+            try:
+                caller = await self._identify(token, local=context.peer().startswith("unix:"))
+                authorize(method, caller)
+            except ClawspanError:
+                if rpc.client_streaming:
+                    await _await_first_message(context)
+                raise
             if not (read_only or rpc.server_streaming):
                 return await respond(request, caller, context)
             with self._peers.calls.open(token, read_only=read_only) as call:
@@ -150,6 +155,13 @@ class Server:
             request_deserializer=GetMessageClass(rpc.input_type).FromString,
             response_serializer=GetMessageClass(rpc.output_type).SerializeToString,
         )
+
+
+async def _await_first_message(context: CallContext) -> None:
+    """An asyncio client whose write meets a closed stream loses the status that closed it."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(1):
+            await context.read()
 
 
 def _bearer_token(context: CallContext) -> str:
