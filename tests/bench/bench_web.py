@@ -119,22 +119,28 @@ def measure_calls(machine, ui):
     server = [sys.executable, "-S", str(script)]
     entry = {"command": server[0], "args": server[1:], "supportsParallelToolCalls": True}
     machine.write_config({"mcp": {"servers": {"echo": entry}}})
-    ours = HttpMcp(ui.url, "/mcp/tools/echo", create_token(machine, "bench", "call")).initialize()
+    token = create_token(machine, "bench", "call")
+    apart = HttpMcp(ui.url, "/mcp/tools/echo", token).initialize()
+    # With everything in one process there is no gRPC hop, so the two together show its cost.
+    whole = machine.serve("all", env={"CLAWSPAN_ALLOW_STDIO": "true"}, stderr=subprocess.DEVNULL)
+    whole_url = whole.stdout.readline().decode().split()[-1]
+    hopless = HttpMcp(whole_url, "/mcp/tools/echo", token).initialize()
     first, second = free_port(), free_port()
     python_proxy = [peer("mcp-proxy"), "--log-level", "ERROR", "--port", str(first), "--", *server]
     node_proxy = [peer("node"), "--require", preload, peer("supergateway"), "--port", str(second)]
     node_proxy += ["--stdio", shlex.join(server), "--outputTransport", "streamableHttp"]
     node_proxy += ["--stateful", "--logLevel", "none"]
     with proxy(python_proxy, first) as mcp_proxy, proxy(node_proxy, second) as supergateway:
-        clients = {"clawspan": ours, "mcp-proxy": mcp_proxy, "supergateway": supergateway}
+        ours = {"`ui` and the daemon": apart, "`run all`": hopless}
+        theirs = {"mcp-proxy": mcp_proxy, "supergateway": supergateway}
         for work, load in LOADS.items():
-            best = dict.fromkeys(clients, 0.0)
+            best = dict.fromkeys(ours | theirs, 0.0)
             for _ in range(ROUNDS):  # In turns, so that noise falls on all alike.
-                for name, client in clients.items():
+                for name, client in (ours | theirs).items():
                     best[name] = max(best[name], uvloop.run(calls_per_second(client, *load)))
-            rate = best.pop("clawspan")
-            for name, theirs in best.items():
-                yield Row(f"HTTP calls, {work}", rate, "/s", theirs, name, 2, higher_is_better=True)
+            for shape, other in itertools.product(ours, theirs):
+                label = f"HTTP calls {work}, {shape}"
+                yield Row(label, best[shape], "/s", best[other], other, 2, higher_is_better=True)
 
 
 def measure_page(machine, ui, page, count):

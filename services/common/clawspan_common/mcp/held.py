@@ -67,6 +67,8 @@ class Held:
     async def _read(self, line: Line, requests: AsyncIterator[JoinRequest]) -> None:
         try:
             async for request in requests:
+                if self.board.ended:  # A closed session must not start a server again.
+                    return
                 self._last_used = time.monotonic()
                 for part in request.parts:
                     await self._begin(Exchange(line, part.exchange), part.frame)
