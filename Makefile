@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 PEERS := $(or $(CLAWSPAN_TEST_PEERS),$(CURDIR)/.peers)
 
-.PHONY: demo test interop lint protos peers bench soak
+.PHONY: demo test interop lint protos peers bench soak endurance
 
 demo: $(INSTALLED)
 	$(BIN)/clawspan demo
@@ -34,6 +34,10 @@ bench: $(INSTALLED) peers
 
 soak: $(INSTALLED) peers
 	CLAWSPAN_TEST_PEERS=$(PEERS) $(BIN)/python -m tests.faults.soak
+
+# An hour under load, watching memory and descriptors.
+endurance: $(INSTALLED)
+	$(BIN)/python -m tests.faults.endurance
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -6,7 +6,7 @@ from importlib import import_module
 
 from clawspan_cli import contexts, invocation
 from clawspan_common import VERSION
-from clawspan_common.errors import ClawspanError
+from clawspan_common.errors import ClawspanError, InvalidArgument
 
 #: Commands that an MCP client starts. Each has a `main(arguments)` and does without Typer.
 STDIO_COMMANDS = ("serve", "hub")
@@ -29,6 +29,9 @@ def main() -> None:
         sys.stdout.flush()
     except ClawspanError as error:
         invocation.report(error)
+        sys.exit(1)
+    except UnicodeEncodeError:
+        invocation.report(InvalidArgument("An argument is not UTF-8 text. Type it again."))
         sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(130)

@@ -37,6 +37,15 @@ def test_messages_written_during_an_outage_come_once_and_in_order(quiet, own_ser
     assert len(client.polled()) == 123
 
 
+def test_a_message_too_large_for_a_history_page_is_caught_up_whole(quiet, serve):
+    client, text = serve(quiet), "word " * 30_000
+    quiet.stop(kill=True)
+    quiet.write(text)
+    quiet.start()
+    (event,) = client.events(1)
+    assert (event["text"], event["senderIsOwner"]) == (text, True)
+
+
 @pytest.mark.parametrize("fault", ["lose_events", "drop_connections", "go_silent"])
 def test_a_break_that_nothing_announces_is_caught_up(fault, serve):
     with SimulatedGateway(echo=False, tick_ms=150) as gateway:

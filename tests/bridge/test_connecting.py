@@ -90,6 +90,7 @@ def test_flags_that_cannot_work_end_the_command_with_the_reason(shared_machine):
         ("--url", "nonsense", "--token", "t"): "not a WebSocket URL",
         ("--token", "t", "--token-file", "f"): "not both",
         ("--token-file", "missing"): "Cannot read --token-file",
+        ("--consumer", "\udcff"): "not UTF-8",
         ("--gateway", "nope"): "no Gateway named 'nope'",
         ("--claude-channel-mode", "maybe"): "invalid choice",
     }.items():

@@ -6,6 +6,7 @@ from clawspan_bridge import transcript
 from clawspan_bridge.chat import messages
 from clawspan_bridge.chat.conversations import Place
 from clawspan_bridge.chat.ledger import Ledger
+from clawspan_bridge.gateway import history
 from clawspan_common.errors import FailedPrecondition, InvalidArgument
 from clawspan_common.mcp.jsonrpc import Json
 
@@ -24,7 +25,7 @@ async def find(ledger: Ledger, place: Place, message_id: str) -> Json:
     """The transcript's message."""
     if not message_id.strip():
         raise InvalidArgument("The message id is empty. Read the conversation for the ids.")
-    found = await messages.by_transcript_id(place, message_id)
+    found = await history.message(place.connection, place.row.key, message_id)
     if not found and (key := await ledger.key_of(place, message_id)):
         found = await messages.newest(place, lambda message: mirror_key(message) == key)
     found = found or await messages.newest(

@@ -6,14 +6,15 @@ from itertools import groupby
 
 from clawspan_bridge import transcript
 from clawspan_bridge.chat.conversations import Place, locate
-from clawspan_bridge.events.catchup import WHOLE_TEXT, list_sessions
+from clawspan_bridge.events.catchup import list_sessions
+from clawspan_bridge.gateway import history
 from clawspan_bridge.transcript import History
 from clawspan_bridge.view import Gateway, View
 from clawspan_common.errors import InvalidArgument, NotFound
 from clawspan_common.mcp.jsonrpc import Json
 
 #: The Gateway's own limits.
-MAX_HISTORY_PAGE, MAX_SEARCH_KEYS, MAX_MATCHES = 1000, 200, 25
+MAX_SEARCH_KEYS, MAX_MATCHES = 200, 25
 _MATCH_FIELDS = ("sessionKey", "messageId", "role", "timestamp", "snippet", "score")
 
 
@@ -46,9 +47,9 @@ async def stored_tail(place: Place, limit: int) -> list[Json]:
 
 async def _older(place: Place, before: str, limit: int) -> list[Json]:
     """The Gateway gives a window around a message, which unlike an offset does not shift."""
-    for window in (2 * limit + 1, MAX_HISTORY_PAGE):
-        params = {"sessionKey": place.row.key, "messageId": before, "maxChars": WHOLE_TEXT}
-        page = await place.connection.call_as(History, "chat.history", params | {"limit": window})
+    for window in (2 * limit + 1, history.MAX_PAGE):
+        params = {"messageId": before, "limit": window}
+        page = await history.page(place.connection, place.row.key, params)
         ids = list(map(transcript.id_of, page.messages))
         if before not in ids:
             raise message_not_found(before)
@@ -65,23 +66,17 @@ def _joined(parts: list[Json]) -> Json:
     return parts[-1] | {"content": [block for part in parts for block in part["content"]]}
 
 
-async def by_transcript_id(place: Place, message_id: str) -> Json | None:
-    params = {"sessionKey": place.row.key, "messageId": message_id}
-    found: Json | None = (await place.connection.call("chat.message.get", params)).get("message")
-    return found
-
-
 async def newest(place: Place, matches: Callable[[Json], bool], since: int = 0) -> Json | None:
     """Page back through the history for a message, as far as the Gateway's time `since`."""
-    params: Json = {"sessionKey": place.row.key, "limit": 50}
+    params: Json = {"limit": 50}
     while True:
-        page = await place.connection.call_as(History, "chat.history", params)
+        page = await history.page(place.connection, place.row.key, params)
         if found := next(filter(matches, reversed(page.messages)), None):
             return found
         too_old = page.messages and transcript.written_at(page.messages[0]) < since
         if too_old or not (page.has_more and page.next_offset):
             return None
-        params |= {"limit": MAX_HISTORY_PAGE, "offset": page.next_offset}
+        params |= {"limit": history.MAX_PAGE, "offset": page.next_offset}
 
 
 async def search(

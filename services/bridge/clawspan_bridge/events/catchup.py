@@ -10,8 +10,9 @@ from clawspan_bridge import transcript
 from clawspan_bridge.events import marks
 from clawspan_bridge.events.entry import GAP, RETENTION, message_event, new_event
 from clawspan_bridge.events.marks import Mark
+from clawspan_bridge.gateway import history
 from clawspan_bridge.gateway.connection import Connection, Unanswered
-from clawspan_bridge.transcript import Described, History, Listing, Row
+from clawspan_bridge.transcript import Described, Listing, Row
 from clawspan_common.errors import ClawspanError, InvalidArgument
 from clawspan_common.mcp.jsonrpc import Json
 from clawspan_common.store.interface import NewEvent
@@ -19,9 +20,7 @@ from clawspan_common.store.interface import NewEvent
 LIST_PAGE = 1000
 #: A deletion shifts later rows up, so pages overlap by this many.
 LIST_OVERLAP = 20
-FIRST_PAGE, LATER_PAGES = 50, 1000
-#: The most that `chat.history` allows. Its default cuts a text at 8,000 characters.
-WHOLE_TEXT = 500_000
+FIRST_PAGE = 50
 #: A session's `updatedAt` is written apart from its messages, so it can be a little behind.
 UPDATE_SLACK_MS = 60_000
 #: Sessions are read this many at once, and their messages put in order this many at a time.
@@ -60,9 +59,9 @@ def _may_have_changed(row: Row, synced: int) -> bool:
 async def _missed_messages(connection: Connection, key: str, mark: Mark) -> Missed:
     """Pages back from the newest message until it meets the mark."""
     found: dict[str, Json] = {}
-    params: Json = {"sessionKey": key, "limit": FIRST_PAGE, "maxChars": WHOLE_TEXT}
+    params: Json = {"limit": FIRST_PAGE}
     while True:
-        page = await connection.call_as(History, "chat.history", params)
+        page = await history.page(connection, key, params)
         for message in reversed(page.messages):
             written = transcript.written_at(message)
             kind = transcript.meta_of(message).get("kind")
@@ -75,7 +74,7 @@ async def _missed_messages(connection: Connection, key: str, mark: Mark) -> Miss
         if len(found) > RETENTION.max_events_per_log or not (page.has_more and page.next_offset):
             cut = page.has_more or mark.message_id
             return Missed([*reversed(found.values())], 0 if cut else None)
-        params |= {"limit": LATER_PAGES, "offset": page.next_offset}
+        params = {"limit": history.MAX_PAGE, "offset": page.next_offset}
 
 
 class CatchUp:

@@ -22,6 +22,7 @@ from clawspan_bridge.events.approvals import OpenApprovals, session_of
 from clawspan_bridge.events.catchup import CatchUp, list_sessions
 from clawspan_bridge.events.entry import admin_log, message_event, new_event, now_ms
 from clawspan_bridge.events.marks import Mark
+from clawspan_bridge.gateway import history
 from clawspan_bridge.gateway.address import Address
 from clawspan_bridge.gateway.connection import SKIPPED, Connection
 from clawspan_bridge.transcript import Row
@@ -239,14 +240,11 @@ class Follower:
             self._steps.popleft()
 
     async def _whole(self, payload: _Payload) -> Json:
-        """An event's text ends at 8,000 characters. If the rest cannot be had, it says so."""
+        """If the rest cannot be had, the message goes on as it came, marked as truncated."""
         cut = payload.message or {}
-        params = {"sessionKey": payload.key, "messageId": transcript.id_of(cut)}
         with suppress(ClawspanError):
             if self._connection:
-                return (await self._connection.call("chat.message.get", params)).get(
-                    "message"
-                ) or cut
+                return await history.whole(self._connection, payload.key, cut)
         return cut
 
     async def _append(self, events: list[NewEvent]) -> list[int]:
