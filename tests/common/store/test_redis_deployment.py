@@ -127,14 +127,18 @@ async def test_under_sentinel_with_tls_a_durable_write_survives_a_failover(tmp_p
             assert await records.put("token", b"again", durable=True)
 
 
-async def test_a_replaced_primary_that_still_takes_writes_does_not_confirm_them(tmp_path):
+async def test_a_primary_that_is_being_replaced_takes_writes_but_does_not_confirm_them(tmp_path):
     with SentinelGroup(tmp_path, sentinels=1) as group:
-        async with opened(group.url) as (_, records):
-            await records.put("token", b"old", durable=True)
-            old = group.primary()
-            group.sentinels[0].ask("SENTINEL", "FAILOVER", PRIMARY)
-            until(lambda: group.sentinels[0].ask("SENTINEL MASTER", PRIMARY)["port"] != old.port)
-            with pytest.raises(Unavailable, match="no longer the primary"):
-                await records.put("token", b"lost", durable=True)
-            await records.put("token", b"kept", durable=True)
-            assert group.primary().ask("HGET", "clawspan:oauth:values", "token") == "kept"
+        async with opened(group.url) as (_, early), opened(group.url) as (_, late):
+            for records in (early, late):
+                await records.put("token", b"old", durable=True)
+            old, new, (sentinel,) = group.primary(), group.replica(), group.sentinels
+            sentinel.ask("SENTINEL", "FAILOVER", PRIMARY)
+            until(lambda: not old.ask("INFO", "replication")["connected_slaves"])
+            with pytest.raises(Unavailable, match="being replaced"):
+                await early.put("token", b"lost", durable=True)
+            until(lambda: sentinel.ask("SENTINEL MASTER", PRIMARY)["port"] == new.port)
+            with pytest.raises(Unavailable, match="being replaced"):
+                await late.put("token", b"lost", durable=True)
+            await late.put("token", b"kept", durable=True)
+            assert new.ask("HGET", "clawspan:oauth:values", "token") == "kept"

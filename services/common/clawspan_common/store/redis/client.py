@@ -1,5 +1,6 @@
 """From `CLAWSPAN_REDIS_URL` to a client: standalone or under Sentinel, plain or with TLS."""
 
+import asyncio
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,13 +15,32 @@ from clawspan_common.settings import secret_setting
 #: A command that takes longer than this means that Redis is away.
 COMMAND_TIMEOUT = 3.0
 #: Short, since the next Sentinel can answer as well.
-SENTINEL_TIMEOUT = 0.5
+SENTINEL_TIMEOUT = 1.0
 MAX_CONNECTIONS = 32
 TLS_FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
 
 
 class SentinelPool(SentinelConnectionPool, BlockingConnectionPool):  # type: ignore[misc]
     """Follows the primary, and waits for a free connection instead of failing."""
+
+    _asking: asyncio.Task[Any] | None = None
+
+    async def get_master_address(self) -> Any:
+        """Connections that open together share one question, and so one connection to Sentinel."""
+        if not self._asking or self._asking.done():
+            self._asking = asyncio.create_task(super().get_master_address())  # type: ignore[no-untyped-call]
+            self._asking.add_done_callback(lambda asked: asked.cancelled() or asked.exception())
+        return await asyncio.shield(self._asking)
+
+    async def is_settled_primary(self, host: str, port: int) -> bool:
+        """Asks every Sentinel, since only the one that leads a failover knows of it at once."""
+        asked = (s.sentinel_master(self.service_name) for s in self.sentinel_manager.sentinels)
+        answers = await asyncio.gather(*asked, return_exceptions=True)
+        states = [answer for answer in answers if isinstance(answer, dict)]
+        if not states or any("failover_in_progress" in state["flags"] for state in states):
+            return False
+        newest = max(states, key=lambda state: int(state["config-epoch"]))
+        return (newest["ip"], newest["port"]) == (host, port)
 
 
 def make_client(url: str) -> Redis:

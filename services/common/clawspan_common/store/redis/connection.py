@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from redis import exceptions
 from redis.asyncio import Redis
@@ -51,20 +51,22 @@ class Connection:
                 return
             if time.monotonic() > deadline:
                 raise _not_replicated("its replica does not confirm it")
-        # A primary that has just been replaced has no replicas either.
-        used: Any = session.connection
-        if await self._follow_primary() and not session.connection_pool.owns_connection(used):  # type: ignore[attr-defined]
-            raise _not_replicated("it is no longer the primary")
+        # A primary whose replica has just been promoted has none either.
+        pool, used = session.connection_pool, cast(Any, session.connection)
+        if isinstance(pool, SentinelPool) and not await pool.is_settled_primary(
+            used.host, used.port
+        ):
+            await self._follow_primary()
+            raise _not_replicated("it is being replaced as the primary")
 
     async def close(self) -> None:
         for client in (self.client, *self._retired):
             await close_client(client)
 
-    async def _follow_primary(self) -> bool:
+    async def _follow_primary(self) -> None:
         """Ask Sentinel, if there is one: a replaced primary goes on taking writes for a while."""
         if isinstance(pool := self.client.connection_pool, SentinelPool):
-            await pool.get_master_address()  # type: ignore[no-untyped-call]
-        return isinstance(pool, SentinelPool)
+            await pool.get_master_address()
 
     def _read_tls_files(self) -> list[bytes]:
         options = self.client.connection_pool.connection_kwargs
