@@ -159,6 +159,11 @@ class Upstream:
             send(message)
         return {"content": [], "structuredContent": {}}
 
+    def tool_raw(self, request_id, params, send, text, byte=0x80):
+        """Writes `text` as it is, but for the words ID and BYTE."""
+        send(text.replace("ID", str(request_id)).replace("BYTE", chr(0xDC00 + byte)))
+        return {"content": [], "structuredContent": {}}
+
     def tool_grow(self, request_id, params, send):
         self.tools.append({"name": "grown", "inputSchema": {"type": "object"}})
         send({"method": "notifications/tools/list_changed"})
@@ -187,6 +192,7 @@ def serve_stdio(options):
         with writing:
             print(line, flush=True)
 
+    sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     print(options.get("banner", ""), end="", flush=True)
     for line in sys.stdin:
         message = json.loads(line)

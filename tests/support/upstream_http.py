@@ -14,6 +14,7 @@ class HttpUpstream(ThreadingHTTPServer):
     """`style` is how a POST is answered: "json", "events", or "resumed" on a later GET."""
 
     daemon_threads = True
+    request_queue_size = 256
 
     def __init__(self, style="json", tls=None, **options):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -24,8 +25,10 @@ class HttpUpstream(ThreadingHTTPServer):
         #: Each request's method, path and headers.
         self.requests = []
         self.sessions, self.redirects = set(), {}
-        #: A status and a body that answer every request.
+        #: A status and a body that answer every request, or a function of a message to them.
         self.refusal = None
+        #: The statuses of the next requests for a stream of the server's own messages.
+        self.listening = []
         self.stream = queue.Queue()
 
     def entry(self, **more):
@@ -64,11 +67,14 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {name.lower(): value for name, value in self.headers.items()}
         server.requests.append((self.command, self.path, headers))
         session = headers.get("mcp-session-id")
+        refusal = server.refusal
+        if callable(refusal):
+            refusal = refusal(json.loads(self.body or "{}"))
         if self.path in server.redirects:
             self.begin(307, location=server.redirects[self.path])
-        elif server.refusal:
-            self.begin(server.refusal[0])
-            self.wfile.write(server.refusal[1].encode())
+        elif refusal:
+            self.begin(refusal[0])
+            self.wfile.write(refusal[1].encode())
         elif session and session not in server.sessions:
             self.begin(404)
         else:
@@ -93,6 +99,9 @@ class _Handler(BaseHTTPRequestHandler):
         elif self.headers["last-event-id"]:
             self.begin(200, "text/event-stream")
             self.event(self.server.stream.get())
+        elif self.server.listening:
+            self.begin(self.server.listening.pop(0), "text/event-stream")
+            self.wfile.write(b"retry: 1\n\n")
         else:
             self.begin(405)
 

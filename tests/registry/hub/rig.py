@@ -79,6 +79,12 @@ class Client:
         self._envelope = {revisions.VERSION_KEY: "2026-07-28", revisions.CAPABILITIES_KEY: able}
         self._stateless = stateless
         self._numbers, self._answers = itertools.count(1), {}
+        self.read_again()
+
+    def stop_reading(self):
+        self._reader.cancel()
+
+    def read_again(self):
         self._reader = asyncio.create_task(self._read())
 
     async def _read(self):
@@ -108,7 +114,8 @@ class Client:
         return await self.start("tools/call", {"name": tool, "arguments": arguments})
 
     async def response(self, request_id):
-        return await asyncio.wait_for(self._answers[request_id], GUARD)
+        async with asyncio.timeout(GUARD):
+            return await self._answers[request_id]
 
     async def request(self, method, params=None):
         response = await self.response(await self.start(method, params))

@@ -1,4 +1,6 @@
+import asyncio
 import base64
+import json
 import ssl
 
 import pytest
@@ -7,6 +9,7 @@ from clawspan_common.errors import ClawspanError
 from tests.support.certificates import Authority
 from tests.support.upstream import logged
 from tests.support.upstream_http import HttpUpstream
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -102,26 +105,57 @@ async def test_tls_is_verified_unless_told_otherwise_and_a_client_certificate_is
         assert (await rig.probe(server.entry(**mine), SSL_CERT_FILE=str(authority.file))).tools
 
 
-async def test_an_expired_session_fails_one_call_without_repeating_it_then_reconnects(
-    rig, server, log
+@pytest.mark.parametrize("parallel", [False, True])
+async def test_calls_that_meet_an_expired_session_run_once_in_a_new_one(rig, server, log, parallel):
+    rig.save({"s": server.entry(supportsParallelToolCalls=parallel)})
+    client = await rig.connect()
+    await client.data("s__echo")
+    server.sessions.clear()
+    await asyncio.gather(*(client.data("s__echo") for _ in range(4)))
+    assert (len(logged(log, "call")), len(server.sessions)) == (5, 1)
+
+
+async def test_a_call_in_flight_outlasts_its_session_and_is_not_repeated(rig, server, log):
+    rig.save({"s": server.entry(supportsParallelToolCalls=True)})
+    client, done = await rig.connect(), rig.folder / "done"
+    running = asyncio.create_task(client.data("s__wait", path=str(done)))
+    await eventually(lambda: logged(log, "call"))
+    server.sessions.clear()
+    await client.data("s__echo")
+    done.touch()
+    assert await running
+    assert logged(log, "call") == ["wait", "echo"]
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "sent"), [(400, -32000, 2), (404, -32001, 2), (400, -32603, 1), (500, 1, 1)]
+)
+async def test_only_a_refusal_by_the_transport_counts_as_an_expired_session(
+    rig, server, status, code, sent
 ):
+    def refuse(message):
+        if message.get("method") != "tools/call":
+            return None
+        calls.append(message)
+        error = {"code": code, "message": "No valid session"}
+        return status, json.dumps({"jsonrpc": "2.0", "id": message["id"], "error": error})
+
+    calls, server.refusal = [], refuse
     rig.save({"s": server.entry()})
     client = await rig.connect()
-    await client.data("s__echo")
-    server.sessions.clear()
-    assert "ended the session" in await client.error("s__echo")
-    assert await client.data("s__echo")
-    assert len(logged(log, "call")) == 2
+    answer = await client.response(await client.start_call("s__echo"))
+    assert "error" in answer or answer["result"]["isError"]
+    assert len(calls) == sent
 
 
-async def test_a_session_that_expired_in_a_quiet_spell_costs_no_call(rig, server, log, monkeypatch):
-    monkeypatch.setattr("clawspan_registry.hub.runtime.QUIET_SECONDS", 0)
-    rig.save({"s": server.entry()})
-    client = await rig.connect()
-    await client.data("s__echo")
-    server.sessions.clear()
-    assert await client.data("s__echo")
-    assert len(logged(log, "call")) == 2
+async def test_the_stream_of_changes_is_asked_for_again_and_renewed_with_its_session(rig):
+    with HttpUpstream(scheme="n") as server:
+        server.listening = [503, 200, 404]
+        rig.save({"s": server.entry()})
+        await (await rig.connect()).request("resources/subscribe", {"uri": "n://one"})
+        methods = lambda: [message.get("method") for message in server.upstream.seen]  # noqa: E731
+        await eventually(lambda: methods().count("resources/subscribe") == 2)
+        assert methods().count("initialize") == 2
 
 
 async def test_a_read_is_made_again_in_a_new_session(rig):

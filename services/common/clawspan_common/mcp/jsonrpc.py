@@ -42,6 +42,8 @@ class Message(msgspec.Struct):
     params: Raw = Raw()
     result: Raw = Raw()
     error: Failure | None = None
+    #: The web service adds a stateless call's `Mcp-Param-*` headers.
+    headers: dict[str, str] | None = msgspec.field(name="clawspan/headers", default=None)
 
     def params_as(self, shape: type[Shape]) -> Shape:
         return self.part_as(self.params or b"{}", shape)

@@ -16,7 +16,7 @@ class Outlet:
 
     def __init__(self, *, verbose: bool = False) -> None:
         self._verbose = verbose
-        self._batches: deque[AttachResponse] = deque()
+        self._batches: deque[tuple[AttachResponse, int]] = deque()
         self._batch = AttachResponse()
         self._frames: list[bytes] = []
         self._size = 0
@@ -55,6 +55,11 @@ class Outlet:
             self._filled.set()
 
     @property
+    def backlog(self) -> int:
+        """The bytes that wait for the client."""
+        return self._size + sum(size for _, size in self._batches)
+
+    @property
     def full(self) -> bool:
         return not self._roomy.is_set()
 
@@ -81,10 +86,10 @@ class Outlet:
             self._close_batch()
         if len(self._batches) == 1:
             self._roomy.set()
-        return self._batches.popleft()
+        return self._batches.popleft()[0]
 
     def _close_batch(self) -> None:
         if self._frames:
             self._batch.frames = b"\n".join([*self._frames, b""])
-        self._batches.append(self._batch)
+        self._batches.append((self._batch, self._size))
         self._batch, self._frames, self._size = AttachResponse(), [], 0

@@ -26,6 +26,9 @@ log = logging.getLogger(__name__)
 
 MAX_IN_FLIGHT = 1024
 MAX_SUBSCRIPTIONS = 10_000
+#: Of results that a client has not read. Past it, only small ones are kept for it.
+MAX_BACKLOG_BYTES = 4 * MAX_FRAME_BYTES
+SMALL_BYTES = 16 << 10
 
 
 class Link(NamedTuple):
@@ -276,15 +279,21 @@ class Session:
             if self.stateless:
                 result = revisions.stateless_result(method, result, self._info())
             frame = jsonrpc.success(request.id, result)
-            if len(frame) > MAX_FRAME_BYTES:
-                raise ClawspanError(
-                    f"The result is over {MAX_FRAME_BYTES >> 20} MiB. Ask for less."
-                )
+            self._check_room(len(frame))
         except Exception as error:
             frame = jsonrpc.failure(request.id, as_rpc_error(error, method))
         del self._running[request.id]
         self.outlet.send(frame, request.id)
         self.outlet.settle(request.number)
+
+    def _check_room(self, size: int) -> None:
+        if size > MAX_FRAME_BYTES:
+            raise ClawspanError(f"The result is over {MAX_FRAME_BYTES >> 20} MiB. Ask for less.")
+        if size > SMALL_BYTES and self.outlet.backlog + size > MAX_BACKLOG_BYTES:
+            raise ClawspanError(
+                "The request was carried out, but its result was dropped: the client has left "
+                f"{MAX_BACKLOG_BYTES >> 20} MiB unread. Make fewer large requests at once."
+            )
 
     async def _dispatch(self, request: Request) -> Json | Raw:
         match request.message.method, self.stateless:

@@ -52,7 +52,7 @@ async def _answer(view: View, server: Server, method: str, params: Json) -> Json
     if not server.rules.permits(method):
         raise RpcError(jsonrpc.INVALID_REQUEST, f"The server's filter rules out {method}.")
     if listing := LISTINGS.get(method):
-        items = await server.runtime.read(partial(read_listing, listing=listing))
+        items = await server.runtime.run(partial(read_listing, listing=listing))
         return {listing.items: [item.as_json(listing.identity, item.key) for item in items]}
     return await forward(server, method, params, None)
 

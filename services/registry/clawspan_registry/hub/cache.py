@@ -9,6 +9,7 @@ import msgspec
 from clawspan_common.errors import ClawspanError
 from clawspan_common.store.interface import Store
 from clawspan_registry.upstream.catalog import Catalog
+from clawspan_registry.upstream.launch import Launch
 
 log = logging.getLogger(__name__)
 
@@ -30,9 +31,12 @@ class CatalogCache:
                 return msgspec.json.decode(record.value, type=Catalog)
         return None
 
-    async def put(self, key: str, catalog: Catalog) -> None:
+    async def put(self, key: str, catalog: Catalog, launch: Launch) -> None:
+        """The store is not encrypted, so a catalog that quotes a secret stays out of it."""
+        value = msgspec.json.encode(catalog)
+        if launch.hide(text := value.decode()) != text:
+            return
         with _optional():
-            value = msgspec.json.encode(catalog)
             await self._store.space("registry").records.put(PREFIX + key, value, ttl=TTL_SECONDS)
 
     async def drop(self, key: str) -> None:
@@ -44,5 +48,5 @@ class CatalogCache:
 def _optional() -> Iterator[None]:
     try:
         yield
-    except (ClawspanError, msgspec.DecodeError) as error:
+    except (ClawspanError, ValueError) as error:
         log.warning("cannot use the catalog cache: %s", error)

@@ -1,5 +1,6 @@
 """A tool call, whoever makes it: through a session, a typed RPC or an App."""
 
+import re
 from functools import partial
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from clawspan_common.audit import Action
 from clawspan_common.errors import ClawspanError, NotFound
 from clawspan_common.mcp.jsonrpc import Json
 from clawspan_common.metrics import Counter
-from clawspan_registry.hub import utilities
+from clawspan_registry.hub import mirrored, utilities
 from clawspan_registry.hub.toolbox import Server, Toolbox
 from clawspan_registry.upstream.catalog import Item
 from clawspan_registry.upstream.channel import Listener
@@ -30,11 +31,13 @@ class _Verdict(msgspec.Struct, rename="camel"):
     is_error: object = False
 
 
+_MAY_BE_ERROR = re.compile(rb'"isError"\s*:\s*true')
 _read_verdict = msgspec.json.Decoder(_Verdict).decode
 
 
 def reports_error(result: Raw) -> bool:
-    return _read_verdict(result).is_error is True
+    """The search is far quicker than decoding, and spares nearly every result that."""
+    return bool(_MAY_BE_ERROR.search(memoryview(result))) and _read_verdict(result).is_error is True
 
 
 def audited(toolbox: Toolbox, name: str, via: str = "") -> Action:
@@ -45,7 +48,11 @@ def audited(toolbox: Toolbox, name: str, via: str = "") -> Action:
 
 
 async def call_tool(
-    toolbox: Toolbox, name: str, params: Json, listener: Listener | None = None
+    toolbox: Toolbox,
+    name: str,
+    params: Json,
+    listener: Listener | None = None,
+    headers: dict[str, str] | None = None,
 ) -> Outcome:
     """`name` is the tool's name for this client. A tool that is not offered cannot be called."""
     with audited(toolbox, name) as action:
@@ -59,6 +66,7 @@ async def call_tool(
             tool = server.offer_of(await server.runtime.confirmed()).tools.get(name)
         if not server or not tool:
             raise await _unknown(toolbox, server, name)
+        mirrored.require_agreement(tool, params, headers)
         return await run(server, tool, params, listener, action)
 
 
@@ -68,7 +76,7 @@ async def run(
     action.target, failed = f"{server.name}/{tool.key}", True
     try:
         if utilities.is_utility(tool):
-            result = await server.runtime.read(partial(utilities.run, tool.key, params, listener))
+            result = await server.runtime.run(partial(utilities.run, tool.key, params, listener))
         else:
             result = await server.runtime.call_tool(params | {"name": tool.key}, listener)
         if failed := reports_error(result):

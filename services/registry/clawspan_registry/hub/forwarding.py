@@ -25,7 +25,7 @@ class _Completion(msgspec.Struct):
 
 
 async def forward(server: Server, method: str, params: Json, listener: Listener | None) -> Raw:
-    return await server.runtime.read(lambda link: link.request(method, params, listener))
+    return await server.runtime.run(lambda link: link.request(method, params, listener))
 
 
 async def get_prompt(toolbox: Toolbox, message: Message, params: Json, listener: Listener) -> Raw:
@@ -63,9 +63,8 @@ async def complete(
         if servers:
             return await forward(servers[0], message.method, params, listener)
     except RpcError as refusal:
-        if (
-            refusal.code != jsonrpc.METHOD_NOT_FOUND
-        ):  # The hub offers it, even if a server does not.
+        # The hub offers it, even if a server does not.
+        if refusal.code != jsonrpc.METHOD_NOT_FOUND:
             raise
     return {"completion": {"values": []}}
 

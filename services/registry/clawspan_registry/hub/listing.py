@@ -90,5 +90,5 @@ async def _resources(server: Server, offer: Offer, listing: Listing) -> dict[str
     if server.runtime.in_use and offers(offer.catalog.capabilities, "resources"):
         with suppress(ClawspanError, TimeoutError):
             async with asyncio.timeout(PATIENCE_SECONDS):
-                items = await server.runtime.read(partial(read_listing, listing=listing))
+                items = await server.runtime.run(partial(read_listing, listing=listing))
     return {item.key: item.as_json(listing.identity, item.key) for item in items}

@@ -1,5 +1,6 @@
 """Carries what a server says or asks to the client of an MCP session."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
@@ -36,6 +37,8 @@ class SessionClient(Client):
         self.rounds = Rounds()
         self.log_level = session.state.own.get("log_level", "")
         self._calls: dict[Round, _Call] = {}
+        self._owed: set[tuple[str, str]] = set()
+        self._paying: asyncio.Task[None] | None = None
 
     async def serve(self, request: Request, work: Work) -> Json | Raw:
         """Run `work` with the request's params, of which only `_meta` is decoded."""
@@ -59,12 +62,16 @@ class SessionClient(Client):
         return await self.rounds.outcome(current)
 
     def announce(self, method: str, uri: str = "") -> None:
-        if not uri or not self.mcp.outlet.full:
+        """A client that has fallen behind hears of each change once, when it has caught up."""
+        if not self.mcp.outlet.full:
             self.mcp.announce(method, uri)
+        elif not uri or uri in self.mcp.subscribed():
+            self._owed.add((method, uri))
+            self._paying = self._paying or asyncio.create_task(self._announce_owed())
 
     def servers_changed(self) -> None:
         for method in revisions.LIST_CHANGES:
-            self.mcp.announce(method)
+            self.announce(method)
         self._on_change()
 
     def notify(self, method: str, params: Json) -> None:
@@ -84,6 +91,7 @@ class SessionClient(Client):
             if not self.rounds.open:
                 raise RpcError(jsonrpc.INVALID_REQUEST, "This client can be asked only in a call.")
             return await self.rounds.open[-1].ask(method, params)
+        await self.mcp.outlet.room()
         reply = await self.mcp.ask(method, params, about)
         if error := reply.error:
             raise RpcError(error.code, error.message, error.data)
@@ -91,6 +99,17 @@ class SessionClient(Client):
 
     def warn(self, text: str, *, verbose: bool = False) -> None:
         self.mcp.outlet.notice(text, verbose=verbose)
+
+    async def close(self) -> None:
+        if self._paying:
+            self._paying.cancel()
+        await self.rounds.close()
+
+    async def _announce_owed(self) -> None:
+        await self.mcp.outlet.room()
+        owed, self._owed, self._paying = self._owed, set(), None
+        for method, uri in sorted(owed):
+            self.mcp.announce(method, uri)
 
     def _levels_asked(self) -> tuple[str, ...]:
         return LOG_LEVELS[LOG_LEVELS.index(self.log_level) :] if self.log_level else ()

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from typing import Any, NamedTuple, TypeVar
 
 from msgspec import Raw
@@ -33,9 +33,8 @@ HUB_NAME = "clawspan-hub"
 MAX_CONNECTIONS = 1000
 #: A server that was started only to be listed waits this long for a first call.
 LINGER_SECONDS = 5.0
-#: An HTTP session that has been quiet for this long is tried before a tool call is staked on it.
-QUIET_SECONDS = 10.0
 RELIST_PAUSE_SECONDS = 0.1
+AT_ONCE = nullcontext()
 
 
 class Plan(NamedTuple):
@@ -64,7 +63,7 @@ class Runtime:
         self._starting: asyncio.Task[Connection] | None = None
         self._tasks: set[asyncio.Task[Any]] = set()
         self._breaker = health.Breaker()
-        self._turn = None if plan.parallel else asyncio.Lock()
+        self._turn = AT_ONCE if plan.parallel else asyncio.Lock()
         self._in_flight = 0
         #: Whether this connection has carried a client's request, and so may hold its state.
         self._used = False
@@ -98,29 +97,24 @@ class Runtime:
         return await self.described()
 
     async def call_tool(self, params: Json, listener: Listener | None) -> Raw:
-        """Sends it at most once, whatever happens."""
+        """The tool runs at most once, whatever happens."""
+        return await self.run(lambda link: link.request("tools/call", params, listener), self._turn)
 
-        async def call(connection: Connection) -> Raw:
-            return await connection.request("tools/call", params, listener)
-
+    async def run(
+        self,
+        work: Callable[[Connection], Awaitable[Result]],
+        turn: AbstractAsyncContextManager[None] = AT_ONCE,
+    ) -> Result:
+        """A request that met an expired session was not carried out, so a new session gets it."""
         self._in_flight += 1
         try:
-            if not self._turn:
-                return await self._attempt(call)
-            async with self._turn:
-                return await self._attempt(call)
-        finally:
-            self._in_flight -= 1
-
-    async def read(self, work: Callable[[Connection], Awaitable[Result]]) -> Result:
-        """For requests that change nothing, and so can be made again in a new session."""
-        self._in_flight += 1
-        try:
-            return await self._attempt(work)
-        except Unavailable as error:
-            if error.reason != SESSION_EXPIRED:
-                raise
-            return await self._attempt(work)
+            async with turn:
+                try:
+                    return await self._attempt(work)
+                except Unavailable as error:
+                    if error.reason != SESSION_EXPIRED:
+                        raise
+                return await self._attempt(work)
         finally:
             self._in_flight -= 1
 
@@ -166,8 +160,6 @@ class Runtime:
     async def _attempt(self, work: Callable[[Connection], Awaitable[Result]]) -> Result:
         self._breaker.check(now := time.monotonic())
         try:
-            if self.connection and now - self.last_used > QUIET_SECONDS:
-                await self.connection.check()
             connection = self.connection or await self._connect()
             if not self._used:
                 await connection.channel.settle_questions()
@@ -211,7 +203,7 @@ class Runtime:
         self.audience.warn(f"Connected to {self.plan.name}.", verbose=True)
         if catalog.warnings and not self.catalog:
             self.audience.warn(f"{self.plan.name}: {' '.join(catalog.warnings)}")
-        await self._adopt(catalog, set())
+        await self._adopt(connection, catalog, set())
         if self._changes:
             self._spawn(self._relist())
         return connection
@@ -243,14 +235,14 @@ class Runtime:
         self._changes.clear()
         return await read_catalog(connection, PROMPTS, RESOURCES, TEMPLATES)
 
-    async def _adopt(self, catalog: Catalog, reported: set[str]) -> None:
+    async def _adopt(self, connection: Connection, catalog: Catalog, reported: set[str]) -> None:
         """What a server offers after some calls may be for that client alone, so is not cached."""
         before, self.catalog, self.overdue = self.catalog, catalog, False
         differences = catalog.changes_since(before)
         if before or self.audience.missed:
             self.audience.announce(differences | reported)
         if not self._used:
-            await self._cache.put(self.plan.key, catalog)
+            await self._cache.put(self.plan.key, catalog, connection.launch)
         elif differences:
             await self._cache.drop(self.plan.key)
 
@@ -266,7 +258,7 @@ class Runtime:
                 reported = set(self._changes)
                 with suppress(ClawspanError):
                     catalog = await self._read_catalog(connection)
-                    await self._adopt(catalog, reported if self._used else set())
+                    await self._adopt(connection, catalog, reported if self._used else set())
 
     def _unanswered(self) -> None:
         """A server that was refused its roots while being listed starts afresh for a call."""

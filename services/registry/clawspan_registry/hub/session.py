@@ -72,9 +72,8 @@ class Hub(Session):
         definitions = await checked_definitions(pool, options, link.caller, lenient=resumed)
         hub = cls(link, options, pool, views, definitions)
         if options.HasField("channels"):
-            hub.offers_stateless = (
-                False  # Claude Code takes channel messages only after a handshake.
-            )
+            # Claude Code takes channel messages only after a handshake.
+            hub.offers_stateless = False
             hub._channels = Channels(hub, pool.context.peers, options.channels, link.opening)
             try:
                 await hub._channels.opened()
@@ -140,7 +139,7 @@ class Hub(Session):
         if self._subscribing:
             self._subscribing.cancel()
         await super().close()
-        await self._client.rounds.close()
+        await self._client.close()
         if self._toolbox:
             self._toolbox.close()
         if self._channels:
@@ -202,7 +201,8 @@ class Hub(Session):
                         "The hub restarted during this call, so the tool may or may not have run. "
                         "It was not run again; check before you repeat it."
                     )
-            outcome = await calls.call_tool(toolbox, name, params, listener)
+            headers = None if self._options.search else request.message.headers
+            outcome = await calls.call_tool(toolbox, name, params, listener, headers)
         except ClawspanError as error:
             if error.reason == calls.UNKNOWN_TOOL and not self._options.search:
                 raise RpcError(jsonrpc.INVALID_PARAMS, error.message) from None

@@ -18,12 +18,15 @@ from clawspan_registry.upstream.launch import Launch
 from clawspan_registry.upstream.transport import Transport
 
 MAX_WARNINGS = 10
+#: Lines in a row that are not MCP. An endless stream of them would starve every other session.
+MAX_JUNK = 10_000
 #: Of the server's own requests, such as for sampling.
 MAX_QUESTIONS = 64
 OPENING_QUESTION_SECONDS = 5.0
 #: Nothing in MCP says when a server has acted on an answer, so it is given this long.
 DIGEST_SECONDS = 0.1
 _MESSAGE_START = re.compile(rb'\{\s*"(?:jsonrpc|id|result|error|method)"')
+_BATCH_START = re.compile(rb"\s*\[\s*\{")
 _ANSWERED_ID = re.compile(rb'^\{[^{]*"id"\s*:\s*(\d{1,15})|"id"\s*:\s*(\d{1,15})[^{}]*\}$')
 
 
@@ -76,6 +79,7 @@ class Channel:
         #: For HTTP, on every message.
         self.headers: dict[str, str] = {}
         self._answered_at = 0.0
+        self._junk = 0
         self._ids = itertools.count(1)
         self._pending: dict[int, _Pending] = {}
         self._progress: dict[object, _Pending] = {}
@@ -129,16 +133,25 @@ class Channel:
 
     async def close(self) -> None:
         self.host = Host()
-        self.lost(Unavailable("The connection was closed.", reason="CLOSED"))
-        await self.transport.close()
+        try:
+            if self.error and self._pending:  # Only its own response says whether a request ran.
+                await asyncio.wait([pending.answer for pending in self._pending.values()])
+        finally:
+            self.lost(Unavailable("The connection was closed.", reason="CLOSED"))
+            await self.transport.close()
 
     # For the transport
 
     def received(self, frame: bytes, about: int | None = None) -> None:
+        if self._junk > MAX_JUNK:
+            return None
+        if not frame.isascii():  # One stray byte would end a strict client's whole session.
+            frame = frame.decode(errors="replace").encode()
         try:
             message = jsonrpc.parse(frame)
         except RpcError as error:
-            return self._take_junk(frame, error)
+            return self._take_junk(frame, error, about)
+        self._junk = 0
         if not message.method:
             self._take_answer(message, about)
         elif message.id is UNSET or message.id is None:
@@ -156,10 +169,13 @@ class Channel:
             self._pending[request_id].answer.set_exception(error)
 
     def lost(self, error: ClawspanError) -> None:
+        for request_id in self._pending:
+            self.failed(request_id, error)
+        self.retire(error)
+
+    def retire(self, error: ClawspanError) -> None:
         if not self.error:
             self.error = error
-            for request_id in self._pending:
-                self.failed(request_id, error)
             for question in self._questions.values():
                 question.cancel()
             self.host.lost()
@@ -201,21 +217,30 @@ class Channel:
         if not isinstance(key, int):  # An error may have no id.
             key = about or 0
         if error := message.error:
-            self.failed(key, RpcError(error.code, error.message, error.data))
+            self.failed(key, RpcError(error.code, self.launch.hide(error.message), error.data))
         elif self.awaits(key):
             if bytes(memoryview(message.result)[:1]) == b"{":
                 self._pending[key].answer.set_result(message.result)
             else:
                 self.failed(key, _bad_answer("its result is not an object"))
 
-    def _take_junk(self, frame: bytes, error: RpcError) -> None:
+    def _take_junk(self, frame: bytes, error: RpcError, about: int | None) -> None:
+        self._junk += 1
+        if self._junk > MAX_JUNK:
+            return self.lost(_bad_answer(f"over {MAX_JUNK:,} lines in a row are not MCP"))
+        if batch := _batch_in(frame):
+            for part in batch:
+                self.received(part, about)
+            return None
         start = found.start() if (found := _MESSAGE_START.search(frame, 0, 4096)) else -1
         if start == 0 and (found := _ANSWERED_ID.search(frame[:200] + frame[200:][-200:])):
             self.failed(int(found[1] or found[2]), _bad_answer(error.message))
-        shown = frame[: start if start > 0 else 4096].decode(errors="replace")
-        self.warn(f"It wrote something that is not MCP: {self.launch.scrub(shown)[:120]}")
+        if len(self.warnings) < MAX_WARNINGS:
+            shown = frame[: start if start > 0 else 4096].decode(errors="replace")
+            self.warn(f"It wrote something that is not MCP: {self.launch.scrub(shown)[:120]}")
         if start > 0:  # A banner without a newline runs into the first message.
-            self.received(frame[start:])
+            self.received(frame[start:], about)
+        return None
 
     def _take_notification(self, message: Message, about: int | None) -> None:
         if message.method == "notifications/progress":
@@ -262,6 +287,14 @@ def decoded(result: Raw | bytes, shape: type[Shape], what: str) -> Shape:
         return msgspec.json.decode(result, type=shape)
     except (ValueError, RecursionError) as error:
         raise _bad_answer(f"in {what}, {error}") from None
+
+
+def _batch_in(frame: bytes) -> list[bytes]:
+    """Revision 2025-03-26 lets a server send several messages as an array."""
+    with suppress(ValueError, RecursionError):
+        if _BATCH_START.match(frame):
+            return list(map(bytes, msgspec.json.decode(frame, type=list[Raw])))
+    return []
 
 
 def _listeners(causes: list[_Pending]) -> list[Listener]:

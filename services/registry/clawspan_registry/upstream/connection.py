@@ -21,7 +21,6 @@ CLIENT_INFO = {"name": "clawspan", "version": VERSION}
 VERSION_HEADER = "mcp-protocol-version"
 #: How often a server of the stateless era may ask for input within one request.
 MAX_ROUNDS = 32
-PING_SECONDS = 2.0
 
 
 class _Introduction(msgspec.Struct, rename="camel"):
@@ -89,12 +88,6 @@ class Connection:
             if state.request_state is not None:
                 resumption["requestState"] = state.request_state
         raise FailedPrecondition(f"The server asked for input over {MAX_ROUNDS} times in a row.")
-
-    async def check(self) -> None:
-        """Find out whether an HTTP session has expired, which `Host.lost` then reports."""
-        if self.channel.transport.has_session():
-            with suppress(RpcError, ClawspanError):
-                await self.channel.request("ping", {}, PING_SECONDS)
 
     def offers(self, capability: str, feature: str = "") -> bool:
         return offers(self.capabilities, capability, feature)

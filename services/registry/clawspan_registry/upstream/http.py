@@ -14,7 +14,7 @@ import httpx
 from clawspan_common import VERSION, outbound
 from clawspan_common.errors import ClawspanError, FailedPrecondition, OutcomeUnknown, Unavailable
 from clawspan_common.openclaw.paths import user_path
-from clawspan_common.redaction import is_secret_name, redact_text
+from clawspan_common.redaction import is_secret_name
 from clawspan_common.rpc.endpoints import MAX_FRAME_BYTES
 from clawspan_registry.upstream.launch import Launch
 from clawspan_registry.upstream.transport import too_large
@@ -23,6 +23,8 @@ MAX_REDIRECTS = 20
 #: Below the 5 s after which Node and uvicorn close an idle connection under a request's feet.
 LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=3)
 SESSION_HEADER = "mcp-session-id"
+#: The latest OAuth tokens, which an answer may quote. A connection can outlast thousands.
+KEPT_TOKENS = 4
 
 Site = tuple[str, str, int | None]
 
@@ -43,6 +45,7 @@ class HttpClient:
             self._credentials.setdefault("authorization", f"Basic {pair}")
             launch.secrets.update((pair, url.password))
         launch.secrets.update(v for k, v in url.params.multi_items() if is_secret_name(k))
+        self._tokens: list[str] = []
         self._pools: dict[Site, httpx.AsyncHTTPTransport] = {}
         #: A session's id goes back only to the origin that gave it.
         self.sessions: dict[Site, str] = {}
@@ -54,13 +57,14 @@ class HttpClient:
         """The response, unread. A 401 means that nothing was done, so it is worth one refresh."""
         bearer = self._launch.bearer
         with _explained():
-            token = await bearer.token() if bearer else ""
+            token = self._keep_secret(await bearer.token()) if bearer else ""
             response = await self._follow(method, url, headers, body, token)
             try:
                 if bearer and _is_challenge(response) and site(response.url) == site(self.url):
                     await response.aclose()
                     challenge = response.headers.get("www-authenticate", "")
                     token = await bearer.after_rejection(token, response.status_code, challenge)
+                    self._keep_secret(token)
                     response = await self._follow(method, url, headers, body, token)
                 yield response
             finally:
@@ -69,9 +73,7 @@ class HttpClient:
     async def refusal(self, response: httpx.Response, body: bytes | None = None) -> ClawspanError:
         body = await read(response) if body is None else body
         status, name = response.status_code, self._launch.definition.name
-        token = response.request.headers.get("authorization", "").rpartition(" ")[2]
-        text = redact_text(body[:8192].decode(errors="replace"), [token])
-        said = " ".join(self._launch.scrub(text).split())[:200]
+        said = " ".join(self._launch.scrub(body[:8192].decode(errors="replace")).split())[:200]
         what = f"The server answered HTTP {status}{f' ({said})' if said else ''}."
         if status in (401, 403):
             advice = "Check its `headers`, or set `--auth oauth` and run"
@@ -86,6 +88,14 @@ class HttpClient:
     async def close(self) -> None:
         for pool in self._pools.values():
             await pool.aclose()
+
+    def _keep_secret(self, token: str) -> str:
+        if token not in self._tokens:
+            if len(self._tokens) == KEPT_TOKENS:
+                self._launch.secrets.discard(self._tokens.pop(0))
+            self._tokens.append(token)
+            self._launch.secrets.add(token)
+        return token
 
     async def _follow(
         self, method: str, url: httpx.URL, headers: Mapping[str, str], body: bytes, token: str

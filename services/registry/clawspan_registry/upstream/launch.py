@@ -18,6 +18,8 @@ from clawspan_registry.upstream import environment
 
 #: Keys of an entry that change what is offered of a server, but not the connection to it.
 _PRESENTATION = ("toolFilter", "codex", "enabled")
+#: A shorter value, such as the `true` of `USE_TOKEN`, is more likely a word than a quoted secret.
+MIN_QUOTED_LENGTH = 8
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,6 +53,13 @@ class Launch:
         blocked = filter(environment.is_blocked, self.definition.env if self.is_stdio else ())
         advice = f"To pass it on purpose, export it and name it in {environment.PASS_ENV}."
         return [f"env.{key} is blocked, so it was left out. {advice}" for key in blocked]
+
+    def hide(self, text: str) -> str:
+        """For a server's own words, of which nothing but our secrets may change."""
+        for secret in sorted(self.secrets, key=len, reverse=True):
+            if len(secret) >= MIN_QUOTED_LENGTH:
+                text = text.replace(secret, redaction.MASK)
+        return text
 
     def scrub(self, text: str) -> str:
         """For whatever a server says that goes into a message of ours."""

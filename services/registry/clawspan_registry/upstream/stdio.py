@@ -21,6 +21,7 @@ EXIT_SECONDS = 1.0
 LAST_OUTPUT_SECONDS = 0.25
 #: More is kept than shown, so that a secret is still whole when it is looked for.
 STDERR_KEPT, STDERR_SHOWN = 16 << 10, 600
+MAX_UNREAD_BYTES = 4 * MAX_FRAME_BYTES
 
 
 class StdioTransport(Transport, asyncio.SubprocessProtocol):
@@ -58,7 +59,10 @@ class StdioTransport(Transport, asyncio.SubprocessProtocol):
             ) from None
 
     def send(self, frame: bytes, request_id: int | None, headers: Mapping[str, str]) -> None:
-        if not self._stdin.is_closing():
+        if self._stdin.get_write_buffer_size() > MAX_UNREAD_BYTES:
+            problem = f"The server has stopped reading its stdin.{self.last_words()}"
+            self._receiver.lost(Unavailable(problem, reason="BROKEN"))
+        elif not self._stdin.is_closing():
             self._stdin.write(frame + b"\n")
 
     def processor_time(self) -> float:

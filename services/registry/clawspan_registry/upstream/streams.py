@@ -20,6 +20,12 @@ TIDY_SECONDS = 1.0
 MIN_RETRY_SECONDS, MAX_RETRY_SECONDS = 0.1, 30.0
 #: How long a server of unknown transport has to name its endpoint, once its stream is open.
 ENDPOINT_SECONDS = 2.0
+#: Notifications and answers on their way. Each takes a socket, and a server can ask without end.
+MAX_NOTICES = 128
+#: After these, the stream of a server's own messages is worth asking for again.
+PASSING_STATUSES = (408, 409, 429, 502, 503, 504)
+#: The codes with which the SDKs' transports turn a request away, before any tool sees it.
+TRANSPORT_CODES = (-32000, -32001, jsonrpc.INVALID_REQUEST)
 
 
 class _HttpTransport(Transport):
@@ -31,6 +37,8 @@ class _HttpTransport(Transport):
         self._notices: set[asyncio.Task[None]] = set()
 
     def send(self, frame: bytes, request_id: int | None, headers: Mapping[str, str]) -> None:
+        if request_id is None and len(self._notices) >= MAX_NOTICES:
+            return
         task = self._spawn(self._deliver(frame, request_id, headers))
         if request_id is None:
             self._notices.add(task)
@@ -83,7 +91,7 @@ class _HttpTransport(Transport):
             if request_id is not None:
                 self._receiver.failed(request_id, error)
             if error.reason == SESSION_EXPIRED:
-                self._receiver.lost(error)
+                self._receiver.retire(error)
 
 
 class StreamableTransport(_HttpTransport):
@@ -93,9 +101,6 @@ class StreamableTransport(_HttpTransport):
     def listen(self, headers: Mapping[str, str]) -> None:
         self._session_headers = headers
         self._spawn(self._listen())
-
-    def has_session(self) -> bool:
-        return bool(self._http.sessions)
 
     async def _post(self, frame: bytes, request_id: int | None, headers: Mapping[str, str]) -> None:
         events = EventParser()
@@ -112,7 +117,7 @@ class StreamableTransport(_HttpTransport):
         while request_id and self._receiver.awaits(request_id):
             if events.last_id:
                 await asyncio.sleep(max(events.retry, MIN_RETRY_SECONDS))
-                if await self._get(events, request_id):
+                if is_event_stream(await self._get(events, request_id)):
                     continue
             raise OutcomeUnknown(
                 "The server ended its response without an MCP answer. Check its `url` and its log.",
@@ -122,21 +127,13 @@ class StreamableTransport(_HttpTransport):
 
     async def _take_refusal(self, response: httpx.Response, request_id: int | None) -> None:
         body = await read(response)
-        self._check_session(response, body)
-        if request_id and response.status_code in (400, 404):
-            with suppress(jsonrpc.RpcError):
-                answer = jsonrpc.parse(body)
-                wrong_era = jsonrpc.UNSUPPORTED_PROTOCOL_VERSION  # It may come without an id.
-                if answer.error and (answer.id == request_id or answer.error.code == wrong_era):
-                    return self._receiver.received(body, request_id)
-        raise await self._http.refusal(response, body)
-
-    def _check_session(self, response: httpx.Response, body: bytes) -> None:
-        """The specification says 404, but many servers answer an unknown session with 400."""
-        status = response.status_code
-        unknown = status == 404 or (status == 400 and b"session" in body.lower())
-        if unknown and SESSION_HEADER in response.request.headers:
-            raise _expired()
+        if request_id and response.status_code in (400, 404) and _answers(body, request_id):
+            return self._receiver.received(body, request_id)
+        raise (
+            _expired()
+            if _is_unknown_session(response, body)
+            else await self._http.refusal(response, body)
+        )
 
     async def _take_events(
         self, response: httpx.Response, events: EventParser, about: int | None
@@ -155,26 +152,29 @@ class StreamableTransport(_HttpTransport):
             if about and not events.last_id:
                 raise
 
-    async def _get(self, events: EventParser, about: int | None) -> bool:
-        """Follow a stream to its end. False if the server offers none."""
+    async def _get(self, events: EventParser, about: int | None) -> httpx.Response:
+        """Follow a stream to its end, if the server offers one."""
         resume = {"last-event-id": events.last_id.decode("latin-1")} if events.last_id else {}
         headers = {**GET, **self._session_headers, **resume}
         async with self._http.exchange("GET", self._http.url, headers) as response:
-            if not is_event_stream(response):
-                return False
-            events.restart()
-            await self._take_events(response, events, about)
-        return True
+            if is_event_stream(response):
+                events.restart()
+                await self._take_events(response, events, about)
+        return response
 
     async def _listen(self) -> None:
-        events, delay = EventParser(), 0.0
+        """A server may offer no stream. One that did, and refuses now, has ended the session."""
+        events, delay, was_open = EventParser(), 0.0, False
         while True:
-            try:
-                if not await self._get(events, None):
-                    return
-                delay = events.retry
-            except ClawspanError:
-                delay = min(delay * 2 or events.retry, MAX_RETRY_SECONDS)
+            delay = min(delay * 2 or events.retry, MAX_RETRY_SECONDS)
+            with suppress(ClawspanError):
+                response = await self._get(events, None)
+                if is_event_stream(response):
+                    delay, was_open = events.retry, True
+                elif was_open and response.status_code in (400, 404) and self._http.sessions:
+                    return self._receiver.retire(_expired())
+                elif response.status_code not in PASSING_STATUSES:
+                    return None
             await asyncio.sleep(max(delay, MIN_RETRY_SECONDS))
 
     async def _leave(self) -> None:
@@ -240,8 +240,25 @@ def _endpoint(stream: httpx.URL, named: bytes) -> httpx.URL:
     return endpoint
 
 
+def _answers(body: bytes, request_id: int) -> bool:
+    """Whether an HTTP error holds the server's answer, rather than its transport's refusal."""
+    with suppress(jsonrpc.RpcError):
+        if error := (answer := jsonrpc.parse(body)).error:
+            about_session = error.code in TRANSPORT_CODES and "session" in error.message.lower()
+            wrong_era = error.code == jsonrpc.UNSUPPORTED_PROTOCOL_VERSION  # It may have no id.
+            return wrong_era or (answer.id == request_id and not about_session)
+    return False
+
+
+def _is_unknown_session(response: httpx.Response, body: bytes) -> bool:
+    """The specification says 404, but many servers answer an unknown session with 400."""
+    status = response.status_code
+    unknown = status == 404 or (status == 400 and b"session" in body.lower())
+    return unknown and SESSION_HEADER in response.request.headers
+
+
 def _expired() -> Unavailable:
     return Unavailable(
-        "The server has ended the session. The next request opens a new one.",
+        "The server has ended the session, and did not take the request. Try again.",
         reason=SESSION_EXPIRED,
     )

@@ -6,7 +6,7 @@ from typing import Protocol
 from clawspan_common.errors import ClawspanError, FailedPrecondition, LimitExceeded
 from clawspan_common.rpc.endpoints import MAX_FRAME_BYTES
 
-#: The reason of an error after which only a new handshake helps.
+#: The reason of a request that was not carried out, because the server has ended its session.
 SESSION_EXPIRED = "SESSION_EXPIRED"
 
 
@@ -24,6 +24,9 @@ class Receiver(Protocol):
 
     def lost(self, error: ClawspanError) -> None:
         """The transport can carry nothing more."""
+
+    def retire(self, error: ClawspanError) -> None:
+        """It can carry no new request, but those in flight may still be answered."""
 
 
 class Transport:
@@ -44,10 +47,6 @@ class Transport:
 
     def listen(self, headers: Mapping[str, str]) -> None:
         """The handshake is done, so take what the server says unasked."""
-
-    def has_session(self) -> bool:
-        """Whether the server could end the session without our hearing of it."""
-        return False
 
     def processor_time(self) -> float:
         """The seconds that the server has used on this machine."""
