@@ -248,3 +248,28 @@ async def test_a_known_token_outlasts_a_short_absence_of_the_oauth_service(
     monkeypatch.setattr(authenticator, "STALE_SECONDS", 0)
     with pytest.raises(Unavailable):
         await peers.authenticator.identify(known)
+
+
+async def test_a_clock_that_is_set_back_keeps_no_revoked_token_alive(replicas, monkeypatch):
+    one, other = (await replicas.start()).peers, (await replicas.start()).peers
+    token = await create(one, "ci", "read")
+    assert (await other.authenticator.identify(token)).name == "ci"
+    real = time.time
+    monkeypatch.setattr(time, "time", lambda: real() - 3600)
+    monkeypatch.setattr(authenticator, "FRESH_SECONDS", 0)
+    await revoke(one, "ci")
+    with pytest.raises(Unauthenticated):
+        await other.authenticator.identify(token)
+
+
+async def test_a_damaged_token_grants_nothing_harms_no_other_and_can_be_revoked(replicas):
+    context = await replicas.start()
+    peers = context.peers
+    tokens = [await create(peers, name, "read") for name in ("damaged", "sound")]
+    await context.store.space("oauth").records.put("token/damaged", b"\xff{")
+    asking = map(peers.authenticator.identify, tokens)
+    damaged, sound = await asyncio.gather(*asking, return_exceptions=True)
+    assert isinstance(damaged, Unauthenticated) and sound.name == "sound"
+    listed = (await peers.client(pb).ListTokens(pb.ListTokensRequest())).tokens
+    assert {info.name: list(info.scopes) for info in listed} == {"damaged": [], "sound": ["read"]}
+    await revoke(peers, "damaged")

@@ -45,7 +45,7 @@ def profiles(**changes):
 
 @pytest.fixture
 async def by_profile(replicas, provider):
-    return await replicas.login(provider, auth_profile_id="acme:mcp")
+    return await replicas.login(provider, auth_profile_id="acme:mcp", agent_folder=str(AGENT))
 
 
 async def test_a_profile_is_found_where_openclaw_looks_in_its_order(state, by_profile):

@@ -4,12 +4,17 @@ import asyncio
 import time
 
 import pytest
+from msgspec.structs import replace
 
 from clawspan_common.errors import FailedPrecondition, Unavailable
+from clawspan_oauth.logins import refresher
+from clawspan_oauth.logins.book import PREFIX, Book
 from clawspan_oauth.logins.state import Grant, Login, Outage, Step, next_step
 from clawspan_oauth.provider import deadlines
+from clawspan_oauth.vault.sealed import SealedRecords
+from tests.oauth.replicas import LoginClient
 from tests.support.oidc_site import reply
-from tests.support.waiting import eventually
+from tests.support.waiting import GUARD, eventually
 
 
 @pytest.fixture
@@ -27,8 +32,9 @@ def skip_ahead(monkeypatch):
         (3301, {}, "", Step.REFRESH_AHEAD),
         (3596, {}, "", Step.REFRESH),
         (0, {}, "token", Step.REFRESH),
-        (3596, {"outage": Outage("down", 1, 4000)}, "", Step.SERVE),
-        (3601, {"outage": Outage("down", 1, 4000)}, "", Step.FAIL),
+        (3596, {"outage": Outage("down", 1, 3800)}, "", Step.SERVE),
+        (3601, {"outage": Outage("down", 1, 3800)}, "", Step.FAIL),
+        (0, {"outage": Outage("down", 1, 3800)}, "token", Step.REFRESH),
         (4001, {"outage": Outage("down", 1, 4000)}, "", Step.REFRESH),
         (3596, {"refusal": "no"}, "", Step.SERVE),
         (0, {"refusal": "no"}, "token", Step.FAIL),
@@ -170,3 +176,21 @@ async def test_without_a_refresh_token_the_end_of_the_token_asks_for_a_login(
     with pytest.raises(FailedPrecondition, match=cause):
         await docs.token(old if cause == "rejected" else "")
     assert (await docs.status()).state == "requires-authorization"
+
+
+async def test_a_dead_holder_is_waited_out_although_the_clock_was_set_back(
+    replicas, provider, skip_ahead, monkeypatch
+):
+    context = await replicas.start()
+    docs, book = LoginClient(context.peers, provider), Book(SealedRecords(context.store))
+    old = await docs.log_in()
+    (key,) = await book.scan(PREFIX)
+    await book.update(key, lambda login: replace(login, redeeming=1))
+    real = time.time_ns
+    monkeypatch.setattr(time, "time_ns", lambda: real() - 3600 * 10**9)
+    skip_ahead(-3600)
+    monkeypatch.setattr(deadlines, "REQUEST", 1.0)
+    monkeypatch.setattr(refresher, "LAST_CALL", 0)
+    async with asyncio.timeout(GUARD):
+        assert await docs.token(rejected=old) != old
+    assert provider.refreshes == [200]

@@ -26,7 +26,7 @@ from clawspan.v1 import origin_pb2 as clawspan_dot_v1_dot_origin__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x63lawspan/v1/oauth.proto\x12\x0b\x63lawspan.v1\x1a\x18\x63lawspan/v1/origin.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe1\x02\n\x0bLoginTarget\x12\x0e\n\x06server\x18\x01 \x01(\t\x12\x0b\n\x03url\x18\x02 \x01(\t\x12\x11\n\trequester\x18\x03 \x01(\t\x12\r\n\x05scope\x18\x04 \x01(\t\x12\x14\n\x0credirect_url\x18\x05 \x01(\t\x12\x1b\n\x13\x63lient_metadata_url\x18\x06 \x01(\t\x12\x17\n\x0f\x61uth_profile_id\x18\x07 \x01(\t\x12\x36\n\x07headers\x18\x08 \x03(\x0b\x32%.clawspan.v1.LoginTarget.HeadersEntry\x12\x17\n\x0fskip_tls_verify\x18\t \x01(\x08\x12\x18\n\x10\x63lient_cert_path\x18\n \x01(\t\x12\x17\n\x0f\x63lient_key_path\x18\x0b \x01(\t\x12\x13\n\x0b\x63onfig_path\x18\x0c \x01(\t\x1a.\n\x0cHeadersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"K\n\tRejection\x12\x14\n\x0c\x61\x63\x63\x65ss_token\x18\x01 \x01(\t\x12\x0e\n\x06status\x18\x02 \x01(\x05\x12\x18\n\x10www_authenticate\x18\x03 \x01(\t\"\x91\x01\n\x15GetAccessTokenRequest\x12(\n\x06target\x18\x01 \x01(\x0b\x32\x18.clawspan.v1.LoginTarget\x12)\n\trejection\x18\x02 \x01(\x0b\x32\x16.clawspan.v1.Rejection\x12#\n\x06origin\x18\x03 \x01(\x0b\x32\x13.clawspan.v1.Origin\"_\n\x16GetAccessTokenResponse\x12\x14\n\x0c\x61\x63\x63\x65ss_token\x18\x01 \x01(\t\x12/\n\x0b\x65xpire_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xbd\x02\n\nAuthStatus\x12\x12\n\nhas_tokens\x18\x01 \x01(\x08\x12\x1e\n\x16requires_authorization\x18\x02 \x01(\x08\x12\x1e\n\x16has_client_information\x18\x03 \x01(\x08\x12\x19\n\x11has_code_verifier\x18\x04 \x01(\x08\x12\x1b\n\x13has_discovery_state\x18\x05 \x01(\x08\x12\"\n\x1ahas_last_authorization_url\x18\x06 \x01(\x08\x12\r\n\x05state\x18\x07 \x01(\t\x12\x12\n\nexpires_at\x18\x08 \x01(\x03\x12\x0f\n\x07problem\x18\t \x01(\t\x12\x16\n\x0eopenclaw_login\x18\n \x01(\x08\x12\x15\n\rretired_login\x18\x0b \x01(\x08\x12\x1c\n\x14\x63onnected_principals\x18\x0c \x01(\x05\"h\n\x16GetAuthStatusesRequest\x12)\n\x07targets\x18\x01 \x03(\x0b\x32\x18.clawspan.v1.LoginTarget\x12#\n\x06origin\x18\x02 \x01(\x0b\x32\x13.clawspan.v1.Origin\"D\n\x17GetAuthStatusesResponse\x12)\n\x08statuses\x18\x01 \x03(\x0b\x32\x17.clawspan.v1.AuthStatus\"\x95\x01\n\x0cLoginOptions\x12\x14\n\x0credirect_uri\x18\x01 \x01(\t\x12\x11\n\tclient_id\x18\x02 \x01(\t\x12\x15\n\rclient_secret\x18\x03 \x01(\t\x12\x12\n\nclient_key\x18\x04 \x01(\t\x12\x1a\n\x12\x63lient_credentials\x18\x05 \x01(\x08\x12\x15\n\rfrom_openclaw\x18\x06 \x01(\x08\"\x8e\x01\n\x11StartLoginRequest\x12(\n\x06target\x18\x01 \x01(\x0b\x32\x18.clawspan.v1.LoginTarget\x12*\n\x07options\x18\x02 \x01(\x0b\x32\x19.clawspan.v1.LoginOptions\x12#\n\x06origin\x18\x03 \x01(\x0b\x32\x13.clawspan.v1.Origin\"Y\n\x12StartLoginResponse\x12\x31\n\rauthorization\x18\x01 \x01(\x0b\x32\x1a.clawspan.v1.Authorization\x12\x10\n\x08warnings\x18\x02 \x03(\t\"A\n\rAuthorization\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x14\n\x0credirect_uri\x18\x02 \x01(\t\x12\r\n\x05state\x18\x03 \x01(\t\"u\n\x12\x46inishLoginRequest\x12(\n\x06target\x18\x01 \x01(\x0b\x32\x18.clawspan.v1.LoginTarget\x12\x10\n\x08\x63\x61llback\x18\x02 \x01(\t\x12#\n\x06origin\x18\x03 \x01(\x0b\x32\x13.clawspan.v1.Origin\"%\n\x13\x46inishLoginResponse\x12\x0e\n\x06server\x18\x01 \x01(\t\"^\n\rLogoutRequest\x12(\n\x06target\x18\x01 \x01(\x0b\x32\x18.clawspan.v1.LoginTarget\x12#\n\x06origin\x18\x02 \x01(\x0b\x32\x13.clawspan.v1.Origin\"=\n\x0eLogoutResponse\x12+\n\x07outcome\x18\x01 \x01(\x0b\x32\x1a.clawspan.v1.LogoutOutcome\"^\n\rLogoutOutcome\x12\x12\n\nhad_tokens\x18\x01 \x01(\x08\x12\x0f\n\x07revoked\x18\x02 \x01(\x08\x12\x16\n\x0eopenclaw_ended\x18\x03 \x01(\x08\x12\x10\n\x08warnings\x18\x04 \x03(\t\"d\n\x13\x46orgetLoginsRequest\x12(\n\x06target\x18\x01 \x01(\x0b\x32\x18.clawspan.v1.LoginTarget\x12#\n\x06origin\x18\x02 \x01(\x0b\x32\x13.clawspan.v1.Origin\"\x16\n\x14\x46orgetLoginsResponse\"l\n\x1aImportRetiredLoginsRequest\x12)\n\x07targets\x18\x01 \x03(\x0b\x32\x18.clawspan.v1.LoginTarget\x12#\n\x06origin\x18\x02 \x01(\x0b\x32\x13.clawspan.v1.Origin\"H\n\x1bImportRetiredLoginsResponse\x12)\n\x06logins\x18\x01 \x03(\x0b\x32\x19.clawspan.v1.RetiredLogin\"A\n\x0cRetiredLogin\x12\x0e\n\x06server\x18\x01 \x01(\t\x12\x10\n\x08imported\x18\x02 \x01(\x08\x12\x0f\n\x07message\x18\x03 \x01(\t2\xef\x04\n\x0cLoginService\x12Y\n\x0eGetAccessToken\x12\".clawspan.v1.GetAccessTokenRequest\x1a#.clawspan.v1.GetAccessTokenResponse\x12\x61\n\x0fGetAuthStatuses\x12#.clawspan.v1.GetAuthStatusesRequest\x1a$.clawspan.v1.GetAuthStatusesResponse\"\x03\x90\x02\x01\x12M\n\nStartLogin\x12\x1e.clawspan.v1.StartLoginRequest\x1a\x1f.clawspan.v1.StartLoginResponse\x12P\n\x0b\x46inishLogin\x12\x1f.clawspan.v1.FinishLoginRequest\x1a .clawspan.v1.FinishLoginResponse\x12\x41\n\x06Logout\x12\x1a.clawspan.v1.LogoutRequest\x1a\x1b.clawspan.v1.LogoutResponse\x12S\n\x0c\x46orgetLogins\x12 .clawspan.v1.ForgetLoginsRequest\x1a!.clawspan.v1.ForgetLoginsResponse\x12h\n\x13ImportRetiredLogins\x12\'.clawspan.v1.ImportRetiredLoginsRequest\x1a(.clawspan.v1.ImportRetiredLoginsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x63lawspan/v1/oauth.proto\x12\x0b\x63lawspan.v1\x1a\x18\x63lawspan/v1/origin.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf7\x02\n\x0bLoginTarget\x12\x0e\n\x06server\x18\x01 \x01(\t\x12\x0b\n\x03url\x18\x02 \x01(\t\x12\x11\n\trequester\x18\x03 \x01(\t\x12\r\n\x05scope\x18\x04 \x01(\t\x12\x14\n\x0credirect_url\x18\x05 \x01(\t\x12\x1b\n\x13\x63lient_metadata_url\x18\x06 \x01(\t\x12\x17\n\x0f\x61uth_profile_id\x18\x07 \x01(\t\x12\x36\n\x07headers\x18\x08 \x03(\x0b\x32%.clawspan.v1.LoginTarget.HeadersEntry\x12\x17\n\x0fskip_tls_verify\x18\t \x01(\x08\x12\x18\n\x10\x63lient_cert_path\x18\n \x01(\t\x12\x17\n\x0f\x63lient_key_path\x18\x0b \x01(\t\x12\x13\n\x0b\x63onfig_path\x18\x0c \x01(\t\x12\x14\n\x0c\x61gent_folder\x18\r \x01(\t\x1a.\n\x0cHeadersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"K\n\tRejection\x12\x14\n\x0c\x61\x63\x63\x65ss_token\x18\x01 \x01(\t\x12\x0e\n\x06status\x18\x02 \x01(\x05\x12\x18\n\x10www_authenticate\x18\x03 \x01(\t\"\x91\x01\n\x15GetAccessTokenRequest\x12(\n\x06target\x18\x01 \x01(\x0b\x32\x18.clawspan.v1.LoginTarget\x12)\n\trejection\x18\x02 \x01(\x0b\x32\x16.clawspan.v1.Rejection\x12#\n\x06origin\x18\x03 \x01(\x0b\x32\x13.clawspan.v1.Origin\"_\n\x16GetAccessTokenResponse\x12\x14\n\x0c\x61\x63\x63\x65ss_token\x18\x01 \x01(\t\x12/\n\x0b\x65xpire_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xbd\x02\n\nAuthStatus\x12\x12\n\nhas_tokens\x18\x01 \x01(\x08\x12\x1e\n\x16requires_authorization\x18\x02 \x01(\x08\x12\x1e\n\x16has_client_information\x18\x03 \x01(\x08\x12\x19\n\x11has_code_verifier\x18\x04 \x01(\x08\x12\x1b\n\x13has_discovery_state\x18\x05 \x01(\x08\x12\"\n\x1ahas_last_authorization_url\x18\x06 \x01(\x08\x12\r\n\x05state\x18\x07 \x01(\t\x12\x12\n\nexpires_at\x18\x08 \x01(\x03\x12\x0f\n\x07problem\x18\t \x01(\t\x12\x16\n\x0eopenclaw_login\x18\n \x01(\x08\x12\x15\n\rretired_login\x18\x0b \x01(\x08\x12\x1c\n\x14\x63onnected_principals\x18\x0c \x01(\x05\"h\n\x16GetAuthStatusesRequest\x12)\n\x07targets\x18\x01 \x03(\x0b\x32\x18.clawspan.v1.LoginTarget\x12#\n\x06origin\x18\x02 \x01(\x0b\x32\x13.clawspan.v1.Origin\"D\n\x17GetAuthStatusesResponse\x12)\n\x08statuses\x18\x01 \x03(\x0b\x32\x17.clawspan.v1.AuthStatus\"\x95\x01\n\x0cLoginOptions\x12\x14\n\x0credirect_uri\x18\x01 \x01(\t\x12\x11\n\tclient_id\x18\x02 \x01(\t\x12\x15\n\rclient_secret\x18\x03 \x01(\t\x12\x12\n\nclient_key\x18\x04 \x01(\t\x12\x1a\n\x12\x63lient_credentials\x18\x05 \x01(\x08\x12\x15\n\rfrom_openclaw\x18\x06 \x01(\x08\"\x8e\x01\n\x11StartLoginRequest\x12(\n\x06target\x18\x01 \x01(\x0b\x32\x18.clawspan.v1.LoginTarget\x12*\n\x07options\x18\x02 \x01(\x0b\x32\x19.clawspan.v1.LoginOptions\x12#\n\x06origin\x18\x03 \x01(\x0b\x32\x13.clawspan.v1.Origin\"Y\n\x12StartLoginResponse\x12\x31\n\rauthorization\x18\x01 \x01(\x0b\x32\x1a.clawspan.v1.Authorization\x12\x10\n\x08warnings\x18\x02 \x03(\t\"A\n\rAuthorization\x12\x0b\n\x03url\x18\x01 \x01(\t\x12\x14\n\x0credirect_uri\x18\x02 \x01(\t\x12\r\n\x05state\x18\x03 \x01(\t\"u\n\x12\x46inishLoginRequest\x12(\n\x06target\x18\x01 \x01(\x0b\x32\x18.clawspan.v1.LoginTarget\x12\x10\n\x08\x63\x61llback\x18\x02 \x01(\t\x12#\n\x06origin\x18\x03 \x01(\x0b\x32\x13.clawspan.v1.Origin\"%\n\x13\x46inishLoginResponse\x12\x0e\n\x06server\x18\x01 \x01(\t\"^\n\rLogoutRequest\x12(\n\x06target\x18\x01 \x01(\x0b\x32\x18.clawspan.v1.LoginTarget\x12#\n\x06origin\x18\x02 \x01(\x0b\x32\x13.clawspan.v1.Origin\"=\n\x0eLogoutResponse\x12+\n\x07outcome\x18\x01 \x01(\x0b\x32\x1a.clawspan.v1.LogoutOutcome\"^\n\rLogoutOutcome\x12\x12\n\nhad_tokens\x18\x01 \x01(\x08\x12\x0f\n\x07revoked\x18\x02 \x01(\x08\x12\x16\n\x0eopenclaw_ended\x18\x03 \x01(\x08\x12\x10\n\x08warnings\x18\x04 \x03(\t\"d\n\x13\x46orgetLoginsRequest\x12(\n\x06target\x18\x01 \x01(\x0b\x32\x18.clawspan.v1.LoginTarget\x12#\n\x06origin\x18\x02 \x01(\x0b\x32\x13.clawspan.v1.Origin\"\x16\n\x14\x46orgetLoginsResponse\"l\n\x1aImportRetiredLoginsRequest\x12)\n\x07targets\x18\x01 \x03(\x0b\x32\x18.clawspan.v1.LoginTarget\x12#\n\x06origin\x18\x02 \x01(\x0b\x32\x13.clawspan.v1.Origin\"H\n\x1bImportRetiredLoginsResponse\x12)\n\x06logins\x18\x01 \x03(\x0b\x32\x19.clawspan.v1.RetiredLogin\"A\n\x0cRetiredLogin\x12\x0e\n\x06server\x18\x01 \x01(\t\x12\x10\n\x08imported\x18\x02 \x01(\x08\x12\x0f\n\x07message\x18\x03 \x01(\t2\xef\x04\n\x0cLoginService\x12Y\n\x0eGetAccessToken\x12\".clawspan.v1.GetAccessTokenRequest\x1a#.clawspan.v1.GetAccessTokenResponse\x12\x61\n\x0fGetAuthStatuses\x12#.clawspan.v1.GetAuthStatusesRequest\x1a$.clawspan.v1.GetAuthStatusesResponse\"\x03\x90\x02\x01\x12M\n\nStartLogin\x12\x1e.clawspan.v1.StartLoginRequest\x1a\x1f.clawspan.v1.StartLoginResponse\x12P\n\x0b\x46inishLogin\x12\x1f.clawspan.v1.FinishLoginRequest\x1a .clawspan.v1.FinishLoginResponse\x12\x41\n\x06Logout\x12\x1a.clawspan.v1.LogoutRequest\x1a\x1b.clawspan.v1.LogoutResponse\x12S\n\x0c\x46orgetLogins\x12 .clawspan.v1.ForgetLoginsRequest\x1a!.clawspan.v1.ForgetLoginsResponse\x12h\n\x13ImportRetiredLogins\x12\'.clawspan.v1.ImportRetiredLoginsRequest\x1a(.clawspan.v1.ImportRetiredLoginsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,49 +38,49 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LOGINSERVICE'].methods_by_name['GetAuthStatuses']._loaded_options = None
   _globals['_LOGINSERVICE'].methods_by_name['GetAuthStatuses']._serialized_options = b'\220\002\001'
   _globals['_LOGINTARGET']._serialized_start=100
-  _globals['_LOGINTARGET']._serialized_end=453
-  _globals['_LOGINTARGET_HEADERSENTRY']._serialized_start=407
-  _globals['_LOGINTARGET_HEADERSENTRY']._serialized_end=453
-  _globals['_REJECTION']._serialized_start=455
-  _globals['_REJECTION']._serialized_end=530
-  _globals['_GETACCESSTOKENREQUEST']._serialized_start=533
-  _globals['_GETACCESSTOKENREQUEST']._serialized_end=678
-  _globals['_GETACCESSTOKENRESPONSE']._serialized_start=680
-  _globals['_GETACCESSTOKENRESPONSE']._serialized_end=775
-  _globals['_AUTHSTATUS']._serialized_start=778
-  _globals['_AUTHSTATUS']._serialized_end=1095
-  _globals['_GETAUTHSTATUSESREQUEST']._serialized_start=1097
-  _globals['_GETAUTHSTATUSESREQUEST']._serialized_end=1201
-  _globals['_GETAUTHSTATUSESRESPONSE']._serialized_start=1203
-  _globals['_GETAUTHSTATUSESRESPONSE']._serialized_end=1271
-  _globals['_LOGINOPTIONS']._serialized_start=1274
-  _globals['_LOGINOPTIONS']._serialized_end=1423
-  _globals['_STARTLOGINREQUEST']._serialized_start=1426
-  _globals['_STARTLOGINREQUEST']._serialized_end=1568
-  _globals['_STARTLOGINRESPONSE']._serialized_start=1570
-  _globals['_STARTLOGINRESPONSE']._serialized_end=1659
-  _globals['_AUTHORIZATION']._serialized_start=1661
-  _globals['_AUTHORIZATION']._serialized_end=1726
-  _globals['_FINISHLOGINREQUEST']._serialized_start=1728
-  _globals['_FINISHLOGINREQUEST']._serialized_end=1845
-  _globals['_FINISHLOGINRESPONSE']._serialized_start=1847
-  _globals['_FINISHLOGINRESPONSE']._serialized_end=1884
-  _globals['_LOGOUTREQUEST']._serialized_start=1886
-  _globals['_LOGOUTREQUEST']._serialized_end=1980
-  _globals['_LOGOUTRESPONSE']._serialized_start=1982
-  _globals['_LOGOUTRESPONSE']._serialized_end=2043
-  _globals['_LOGOUTOUTCOME']._serialized_start=2045
-  _globals['_LOGOUTOUTCOME']._serialized_end=2139
-  _globals['_FORGETLOGINSREQUEST']._serialized_start=2141
-  _globals['_FORGETLOGINSREQUEST']._serialized_end=2241
-  _globals['_FORGETLOGINSRESPONSE']._serialized_start=2243
-  _globals['_FORGETLOGINSRESPONSE']._serialized_end=2265
-  _globals['_IMPORTRETIREDLOGINSREQUEST']._serialized_start=2267
-  _globals['_IMPORTRETIREDLOGINSREQUEST']._serialized_end=2375
-  _globals['_IMPORTRETIREDLOGINSRESPONSE']._serialized_start=2377
-  _globals['_IMPORTRETIREDLOGINSRESPONSE']._serialized_end=2449
-  _globals['_RETIREDLOGIN']._serialized_start=2451
-  _globals['_RETIREDLOGIN']._serialized_end=2516
-  _globals['_LOGINSERVICE']._serialized_start=2519
-  _globals['_LOGINSERVICE']._serialized_end=3142
+  _globals['_LOGINTARGET']._serialized_end=475
+  _globals['_LOGINTARGET_HEADERSENTRY']._serialized_start=429
+  _globals['_LOGINTARGET_HEADERSENTRY']._serialized_end=475
+  _globals['_REJECTION']._serialized_start=477
+  _globals['_REJECTION']._serialized_end=552
+  _globals['_GETACCESSTOKENREQUEST']._serialized_start=555
+  _globals['_GETACCESSTOKENREQUEST']._serialized_end=700
+  _globals['_GETACCESSTOKENRESPONSE']._serialized_start=702
+  _globals['_GETACCESSTOKENRESPONSE']._serialized_end=797
+  _globals['_AUTHSTATUS']._serialized_start=800
+  _globals['_AUTHSTATUS']._serialized_end=1117
+  _globals['_GETAUTHSTATUSESREQUEST']._serialized_start=1119
+  _globals['_GETAUTHSTATUSESREQUEST']._serialized_end=1223
+  _globals['_GETAUTHSTATUSESRESPONSE']._serialized_start=1225
+  _globals['_GETAUTHSTATUSESRESPONSE']._serialized_end=1293
+  _globals['_LOGINOPTIONS']._serialized_start=1296
+  _globals['_LOGINOPTIONS']._serialized_end=1445
+  _globals['_STARTLOGINREQUEST']._serialized_start=1448
+  _globals['_STARTLOGINREQUEST']._serialized_end=1590
+  _globals['_STARTLOGINRESPONSE']._serialized_start=1592
+  _globals['_STARTLOGINRESPONSE']._serialized_end=1681
+  _globals['_AUTHORIZATION']._serialized_start=1683
+  _globals['_AUTHORIZATION']._serialized_end=1748
+  _globals['_FINISHLOGINREQUEST']._serialized_start=1750
+  _globals['_FINISHLOGINREQUEST']._serialized_end=1867
+  _globals['_FINISHLOGINRESPONSE']._serialized_start=1869
+  _globals['_FINISHLOGINRESPONSE']._serialized_end=1906
+  _globals['_LOGOUTREQUEST']._serialized_start=1908
+  _globals['_LOGOUTREQUEST']._serialized_end=2002
+  _globals['_LOGOUTRESPONSE']._serialized_start=2004
+  _globals['_LOGOUTRESPONSE']._serialized_end=2065
+  _globals['_LOGOUTOUTCOME']._serialized_start=2067
+  _globals['_LOGOUTOUTCOME']._serialized_end=2161
+  _globals['_FORGETLOGINSREQUEST']._serialized_start=2163
+  _globals['_FORGETLOGINSREQUEST']._serialized_end=2263
+  _globals['_FORGETLOGINSRESPONSE']._serialized_start=2265
+  _globals['_FORGETLOGINSRESPONSE']._serialized_end=2287
+  _globals['_IMPORTRETIREDLOGINSREQUEST']._serialized_start=2289
+  _globals['_IMPORTRETIREDLOGINSREQUEST']._serialized_end=2397
+  _globals['_IMPORTRETIREDLOGINSRESPONSE']._serialized_start=2399
+  _globals['_IMPORTRETIREDLOGINSRESPONSE']._serialized_end=2471
+  _globals['_RETIREDLOGIN']._serialized_start=2473
+  _globals['_RETIREDLOGIN']._serialized_end=2538
+  _globals['_LOGINSERVICE']._serialized_start=2541
+  _globals['_LOGINSERVICE']._serialized_end=3164
 # @@protoc_insertion_point(module_scope)

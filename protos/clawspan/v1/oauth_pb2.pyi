@@ -60,6 +60,7 @@ class LoginTarget(_message.Message):
     CLIENT_CERT_PATH_FIELD_NUMBER: _builtins.int
     CLIENT_KEY_PATH_FIELD_NUMBER: _builtins.int
     CONFIG_PATH_FIELD_NUMBER: _builtins.int
+    AGENT_FOLDER_FIELD_NUMBER: _builtins.int
     server: _builtins.str
     url: _builtins.str
     requester: _builtins.str
@@ -74,6 +75,8 @@ class LoginTarget(_message.Message):
     client_key_path: _builtins.str
     config_path: _builtins.str
     """The file that holds the definition, if one does. On one machine, each file has its own logins."""
+    agent_folder: _builtins.str
+    """The folder of the agent whose auth profiles come first: absolute, or within OpenClaw's state."""
     @_builtins.property
     def headers(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """These four apply to the server's own origin alone."""
@@ -93,10 +96,11 @@ class LoginTarget(_message.Message):
         client_cert_path: _builtins.str = ...,
         client_key_path: _builtins.str = ...,
         config_path: _builtins.str = ...,
+        agent_folder: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["auth_profile_id", b"auth_profile_id", "client_cert_path", b"client_cert_path", "client_key_path", b"client_key_path", "client_metadata_url", b"client_metadata_url", "config_path", b"config_path", "headers", b"headers", "redirect_url", b"redirect_url", "requester", b"requester", "scope", b"scope", "server", b"server", "skip_tls_verify", b"skip_tls_verify", "url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_folder", b"agent_folder", "auth_profile_id", b"auth_profile_id", "client_cert_path", b"client_cert_path", "client_key_path", b"client_key_path", "client_metadata_url", b"client_metadata_url", "config_path", b"config_path", "headers", b"headers", "redirect_url", b"redirect_url", "requester", b"requester", "scope", b"scope", "server", b"server", "skip_tls_verify", b"skip_tls_verify", "url", b"url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

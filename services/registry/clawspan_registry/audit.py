@@ -65,6 +65,17 @@ async def _newest(trail: EventLog, head: int, limit: int) -> list[Event]:
 
 
 def _entry(event: Event) -> AuditEntry:
+    try:
+        return _decoded(event)
+    except (ValueError, LookupError, TypeError, AttributeError):  # It must not hide the others.
+        entry = AuditEntry(
+            cursor=event.cursor, action="audit.gap", target="1 entry", outcome="damaged"
+        )
+        entry.time.FromMicroseconds(event.cursor)
+        return entry
+
+
+def _decoded(event: Event) -> AuditEntry:
     fields = json.loads(event.data)
     if fields.pop("v") != audit.FORMAT:
         raise FailedPrecondition(

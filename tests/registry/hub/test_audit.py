@@ -6,6 +6,7 @@ from clawspan.v1 import registry_audit_pb2 as pb
 from clawspan_common import audit
 from clawspan_common.errors import NotFound, PermissionDenied, Unavailable
 from clawspan_common.rpc.access import LOCAL, Caller, Scope
+from clawspan_common.store.interface import NewEvent
 from tests.support.upstream import entry
 from tests.support.waiting import eventually
 
@@ -83,3 +84,12 @@ async def test_a_token_that_is_limited_to_some_servers_may_not_read_the_trail(ri
     limited = Caller("t", frozenset([Scope.ADMIN]), servers=frozenset("s"))
     with pytest.raises(PermissionDenied):
         await rig.servicer(pb).ListAuditEntries(pb.ListAuditEntriesRequest(), limited)
+
+
+async def test_a_damaged_entry_is_a_gap_and_hides_no_other(rig):
+    trail = rig.context.store.space(audit.SPACE).log
+    await trail.append([NewEvent(audit.LOG, str(x), x) for x in (b"\xff", b"[]", b'{"v": 1}')])
+    writer = audit.Audit(rig.context.store)
+    writer.record(LOCAL, "secret.set", "key")
+    await writer.close()
+    assert [entry.outcome for entry in await entries(rig)] == ["damaged"] * 3 + ["ok"]

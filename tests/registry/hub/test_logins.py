@@ -2,6 +2,9 @@
 
 import json
 
+import pytest
+
+from tests.oauth.openclaw_state import put_row
 from tests.registry.hub.test_commands import hub, save
 from tests.support.oidc_mock import MockProvider
 from tests.support.upstream import entry
@@ -31,3 +34,28 @@ def test_a_named_secret_reaches_the_child_and_no_message(machine):
     machine.run("secret", "set", "key", input="hush-hush")
     assert machine.json("call", "s", "about")["structuredContent"]["env"]["PLAIN"] == "hush-hush"
     assert machine.run("call", "loud", check=False).stderr.endswith("ends: ***\n")
+
+
+@pytest.mark.parametrize(
+    ("agents", "agent", "env", "folder"),
+    [
+        ({}, "", {}, "agents/main/agent"),
+        ({"entries": {"Solo": {}}}, "", {}, "agents/solo/agent"),
+        ({"list": [{"id": "a"}, {"id": "b", "default": True}]}, "", {}, "agents/b/agent"),
+        ({"defaults": {"systemAgent": {"agentId": "ops"}}}, "", {}, "agents/ops/agent"),
+        ({"entries": {"a": {"agentDir": "~/own"}, "b": {}}}, "A", {}, "own"),
+        ({}, "", {"OPENCLAW_AGENT_DIR": "~/chosen"}, "chosen"),
+        ({}, "../b", {"OPENCLAW_AGENT_DIR": "~/chosen"}, "agents/-b/agent"),
+    ],
+)
+async def test_an_auth_profile_is_that_of_the_chosen_or_the_default_agent(
+    rig, agents, agent, env, folder
+):
+    with MockProvider() as provider:
+        profile = {"type": "oauth", "access": provider.issue("carol")["access_token"]}
+        database = rig.folder / folder / "openclaw-agent.sqlite"
+        put_row(database, "auth_profile_store", "primary", {"profiles": {"acme": profile}})
+        rig.save({"docs": provider.entry(authProfileId="acme")}, agents=agents)
+        origin = rig.origin(OPENCLAW_STATE_DIR=str(rig.folder), **env)
+        client = await rig.connect(agent=agent, origin=origin)
+        assert (await client.call("docs__whoami"))["content"][0]["text"] == "carol"

@@ -35,11 +35,12 @@ def digest(token: str) -> str:
 
 class _Answer(NamedTuple):
     caller: Caller
+    #: On the monotonic clock, so that setting the time back keeps no revoked token alive.
     asked_at: float
     expires_at: float
 
     def holds(self, seconds: float) -> bool:
-        return time.time() < min(self.asked_at + seconds, self.expires_at)
+        return time.monotonic() < self.asked_at + seconds and time.time() < self.expires_at
 
 
 class Authenticator:
@@ -87,7 +88,7 @@ class Authenticator:
         )
 
     async def _ask(self, keys: set[str]) -> ClawspanError | None:
-        self._next, now = None, time.time()
+        self._next, now = None, time.monotonic()
         try:
             access: AccessServiceAsyncStub = self._peers.client(pb)
             request = pb.VerifyTokensRequest(digests=keys)

@@ -70,6 +70,14 @@ def new_token() -> str:
     return TOKEN_PREFIX + secrets.token_hex(32)
 
 
+def _token(name: str, stored: bytes) -> Token:
+    """A damaged one grants nothing and harms no other, and can be listed, replaced and revoked."""
+    try:
+        return decode(stored, Token)
+    except ValueError:
+        return Token(name, scopes=())
+
+
 class Tokens:
     def __init__(self, records: Records) -> None:
         self._records = records
@@ -99,18 +107,17 @@ class Tokens:
 
     async def named(self, name: str) -> Token | None:
         found = await self._records.get(BY_NAME + name)
-        return decode(found.value, Token) if found else None
+        return _token(name, found.value) if found else None
 
     async def all(self) -> list[Token]:
-        return [
-            decode(found.value, Token) for found in (await self._records.scan(BY_NAME)).values()
-        ]
+        found = await self._records.scan(BY_NAME)
+        return [_token(key.removeprefix(BY_NAME), record.value) for key, record in found.items()]
 
     async def verify(self, key: str) -> Token | None:
         if key in self._configured:
             return self._configured[key]
         pointer = await self._records.get(BY_DIGEST + key)
-        token = await self.named(pointer.value.decode()) if pointer else None
+        token = await self.named(pointer.value.decode(errors="replace")) if pointer else None
         if not token or token.digest != key:
             return None
         return token if token.expires_at is None or time.time() < token.expires_at else None

@@ -90,7 +90,7 @@ class Refresher:
         self, subject: Subject, generation: str, attempt: asyncio.Task[None]
     ) -> Login | ClawspanError:
         """The login once this generation is replaced or has failed, whoever redeemed it."""
-        deadline = time.monotonic() + MAX_WAIT
+        deadline, first_seen = time.monotonic() + MAX_WAIT, dict[int, float]()
         try:
             while True:
                 await asyncio.wait([attempt], timeout=deadline - time.monotonic())
@@ -100,11 +100,14 @@ class Refresher:
                 if not _is_due(login, generation) or time.monotonic() >= deadline:
                     return login
                 await asyncio.sleep(leases.POLL_INTERVAL)
-                attempt = self._errands.start(self._attempt(subject, generation))
+                age = time.monotonic() - first_seen.setdefault(login.redeeming, time.monotonic())
+                lapsed = login.redeeming if age > deadlines.REQUEST else 0
+                attempt = self._errands.start(self._attempt(subject, generation, lapsed))
         except ClawspanError as error:
             return error
 
-    async def _attempt(self, subject: Subject, generation: str) -> None:
+    async def _attempt(self, subject: Subject, generation: str, lapsed: int = 0) -> None:
+        """`lapsed` is a mark that we have waited out ourselves, whatever the store's clock did."""
         provider = await provider_of(subject)
         if not (lease := await self._leases.acquire(subject.key, leases.TTL)):
             return
@@ -114,7 +117,7 @@ class Refresher:
                 return
             if login.redeeming:
                 # Both numbers are the store's clock in microseconds, so hosts' clocks may differ.
-                if (lease.fence - revision) / 1e6 < deadlines.REQUEST:
+                if login.redeeming != lapsed and (lease.fence - revision) / 1e6 < deadlines.REQUEST:
                     return
                 await asyncio.sleep(LAST_CALL)
             marked_at = time.time()

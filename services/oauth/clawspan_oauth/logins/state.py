@@ -131,7 +131,8 @@ def next_step(login: Login, rejected: str, now: float) -> Step:
 
 
 def may_redeem(login: Login, now: float) -> bool:
-    resting = login.outage and now < login.outage.retry_at
+    # No pause is longer than MAX_AHEAD, unless the clock has been set back since.
+    resting = login.outage and 0 < login.outage.retry_at - now <= MAX_AHEAD
     return bool(login.grant and login.grant.renewable and not login.refusal and not resting)
 
 

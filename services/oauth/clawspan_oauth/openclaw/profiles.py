@@ -11,7 +11,7 @@ import msgspec
 from clawspan.v1.oauth_pb2 import AuthStatus
 from clawspan_common.errors import FailedPrecondition
 from clawspan_common.files import read_text
-from clawspan_common.openclaw.paths import locate, user_path
+from clawspan_common.openclaw.paths import locate
 from clawspan_oauth.logins.book import Subject
 from clawspan_oauth.logins.status import AUTHORIZED, REQUIRES_AUTHORIZATION
 from clawspan_oauth.openclaw.database import parse_object, read_objects, shared_database
@@ -83,8 +83,7 @@ def _parse(subject: Subject, stored: object) -> Profile:
 
 def _stores(subject: Subject, state_dir: Path) -> Iterator[dict[str, Any]]:
     """In OpenClaw's order: the agent's own, the shared one, and the file of earlier releases."""
-    chosen = subject.env.get("OPENCLAW_AGENT_DIR", "").strip()
-    agent = user_path(chosen, subject.origin) if chosen else state_dir / "agents/main/agent"
+    agent = state_dir / subject.target.agent_folder
     yield from read_objects(agent / "openclaw-agent.sqlite", AGENT_QUERY).values()
     yield from read_objects(shared_database(state_dir), SHARED_QUERY).values()
     if store := parse_object(read_text(agent / "auth-profiles.json") or ""):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from clawspan_registry.agents import agent_entries, as_object
 from clawspan_registry.upstream.filters import any_matches
 from clawspan_registry.upstream.names import SEPARATOR
 
@@ -36,7 +37,10 @@ class Policy(NamedTuple):
 
 def policy_of(config: Mapping[str, Any], agent: str) -> Policy:
     """An agent's profile replaces the global one; its lists narrow the global lists."""
-    layers = [_object(config.get("tools")), _object(_agent_entry(config, agent).get("tools"))]
+    layers = [
+        as_object(part.get("tools"))
+        for part in (config, agent_entries(config).get(agent.lower(), {}))
+    ]
     extra = [_patterns(layer, "alsoAllow") for layer in layers]
     allow = [
         listed + also
@@ -46,18 +50,6 @@ def policy_of(config: Mapping[str, Any], agent: str) -> Policy:
     if layers[1].get("profile", layers[0].get("profile")) == "minimal":
         allow.append(extra[1] or extra[0])
     return Policy(_patterns(layers[0], "deny") + _patterns(layers[1], "deny"), tuple(allow))
-
-
-def _agent_entry(config: Mapping[str, Any], agent: str) -> Mapping[str, Any]:
-    agents = _object(config.get("agents"))
-    entries = {name.lower(): entry for name, entry in _object(agents.get("entries")).items()}
-    if isinstance(listed := agents.get("list"), list):
-        entries |= {str(_object(entry).get("id", "")).lower(): entry for entry in listed}
-    return _object(entries.get(agent.lower())) if agent else {}
-
-
-def _object(value: object) -> Mapping[str, Any]:
-    return value if isinstance(value, dict) else {}
 
 
 def _patterns(layer: Mapping[str, Any], key: str) -> Patterns:

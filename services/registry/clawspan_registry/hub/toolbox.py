@@ -20,7 +20,7 @@ from clawspan_registry.hub.offer import Offer, Rules
 from clawspan_registry.hub.policy import Policy, policy_of
 from clawspan_registry.hub.pool import Pool
 from clawspan_registry.hub.runtime import Plan, Runtime
-from clawspan_registry.logins.target import is_per_requester
+from clawspan_registry.logins.target import is_per_requester, profile_folder
 from clawspan_registry.upstream import launch, settings
 from clawspan_registry.upstream.catalog import Catalog
 from clawspan_registry.upstream.filters import ToolFilter
@@ -172,11 +172,14 @@ class Toolbox:
         if definition.shared:
             abilities.pop("roots", None)  # One client's folders are not another's.
         identity = launch.identity(definition, snapshot, with_host=not definition.shared)
-        personal = is_per_requester(definition)
-        facts = [identity, abilities, self.pool.generation, self.caller.name if personal else ""]
+        agent, holder = self.options.agent, self.caller.name if is_per_requester(definition) else ""
+        login = holder or profile_folder(definition, snapshot, agent)
+        facts = [identity, abilities, self.pool.generation, login]
         return Plan(
             definition.name,
-            partial(launch.prepare, definition, snapshot, self.pool.context, self.caller),
+            partial(
+                launch.prepare, definition, snapshot, self.pool.context, self.caller, agent=agent
+            ),
             abilities,
             hashlib.sha256(jsonrpc.encode(facts)).hexdigest(),
             definition.parallel,

@@ -26,14 +26,14 @@ class Bearer:
         self._token, self._asked_at, self._expires_at = "", 0.0, 0.0
 
     async def token(self) -> str:
-        if time.time() < min(self._asked_at + REUSE_SECONDS, self._expires_at):
+        if time.monotonic() < self._asked_at + REUSE_SECONDS and time.time() < self._expires_at:
             return self._token
         try:
             return await self._ask(None)
         except (Unavailable, DeadlineExceeded):
             if time.time() >= self._expires_at:
                 raise
-            self._asked_at = time.time()
+            self._asked_at = time.monotonic()
             return self._token
         except FailedPrecondition:
             self._expires_at = 0  # Else an outage would bring back a token that was logged out.
@@ -50,7 +50,7 @@ class Bearer:
         answer = await self._logins.GetAccessToken(
             pb.GetAccessTokenRequest(target=self._target, rejection=rejection, origin=self._origin)
         )
-        self._token, self._asked_at = answer.access_token, time.time()
+        self._token, self._asked_at = answer.access_token, time.monotonic()
         known = answer.HasField("expire_time")
         self._expires_at = answer.expire_time.ToMilliseconds() / 1000 if known else math.inf
         return self._token

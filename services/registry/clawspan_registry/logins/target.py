@@ -10,6 +10,7 @@ from clawspan.v1.origin_pb2 import Origin
 from clawspan_common.openclaw.paths import user_path
 from clawspan_common.rpc.access import Caller
 from clawspan_common.rpc.peers import Peers
+from clawspan_registry.agents import agent_folder
 from clawspan_registry.definitions.definition import Definition
 from clawspan_registry.definitions.snapshot import Snapshot, secret_names
 
@@ -27,7 +28,19 @@ def naming_part(definition: Definition) -> Definition:
     return replace(definition, entry=entry)
 
 
-def login_target(definition: Definition, snapshot: Snapshot, caller: Caller) -> LoginTarget:
+def profile_folder(definition: Definition, snapshot: Snapshot, agent: str) -> str:
+    """Where `oauth.authProfileId` is looked up first. Without `agent`, for the default one."""
+    if not definition.oauth.get("authProfileId"):
+        return ""
+    origin = snapshot.host.origin
+    configured, usual = agent_folder(snapshot.config, agent)
+    chosen = ("" if agent else origin.env.get("OPENCLAW_AGENT_DIR", "").strip()) or configured
+    return str(user_path(chosen, origin)) if chosen else usual
+
+
+def login_target(
+    definition: Definition, snapshot: Snapshot, caller: Caller, agent: str = ""
+) -> LoginTarget:
     """`definition` is expanded."""
     oauth, location = definition.oauth, Path(snapshot.location)
 
@@ -42,6 +55,7 @@ def login_target(definition: Definition, snapshot: Snapshot, caller: Caller) -> 
         redirect_url=oauth.get("redirectUrl", "").strip(),
         client_metadata_url=oauth.get("clientMetadataUrl", "").strip(),
         auth_profile_id=oauth.get("authProfileId", "").strip(),
+        agent_folder=profile_folder(definition, snapshot, agent),
         headers={k: v for k, v in definition.headers.items() if k.lower() != "authorization"},
         skip_tls_verify=not definition.ssl_verify,
         client_cert_path=path(definition.client_cert),

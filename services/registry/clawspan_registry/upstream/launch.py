@@ -72,17 +72,21 @@ async def prepare(
     context: Context,
     caller: Caller,
     connect_timeout: float | None = None,
+    agent: str = "",
 ) -> Launch:
     """Raises, before anything is sent to the server, if a reference has no value."""
     snapshot.require_usable(definition)
     secrets = await fetch_secrets(context.peers, secret_names(definition))
     expanded, origin = snapshot.expanded(definition, secrets), snapshot.host.origin
     passed = environment.passed_on(origin.env)
+    bearer = None
+    if expanded.uses_oauth:
+        bearer = Bearer(context.peers, login_target(expanded, snapshot, caller, agent), origin)
     return Launch(
         expanded,
         origin,
         connect_timeout or expanded.connect_timeout_ms / 1000,
-        _bearer(expanded, snapshot, context, caller) if expanded.uses_oauth else None,
+        bearer,
         {*secrets.values(), *_secrets_in(expanded, passed)},
     )
 
@@ -105,10 +109,6 @@ def identity(definition: Definition, snapshot: Snapshot, *, with_host: bool = Tr
         if with_host:
             facts += [str(Path(origin.cwd, expanded.cwd)), origin.env.get("PATH")]
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
-
-
-def _bearer(expanded: Definition, snapshot: Snapshot, context: Context, caller: Caller) -> Bearer:
-    return Bearer(context.peers, login_target(expanded, snapshot, caller), snapshot.host.origin)
 
 
 def _secrets_in(definition: Definition, passed: Mapping[str, str]) -> list[str]:
