@@ -87,6 +87,10 @@ class Switchboard(Outlet):
         """An HTTP client has no stderr."""
 
     @property
+    def backlog(self) -> int:
+        return sum(line.size for line in self.lines)
+
+    @property
     def full(self) -> bool:
         return any(line.size > BATCH_BYTES for line in self.lines)
 

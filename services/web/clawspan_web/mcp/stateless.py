@@ -1,7 +1,7 @@
 """The HTTP rules of the era without a handshake, in which headers repeat parts of the body."""
 
 import base64
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import msgspec
 
@@ -13,6 +13,7 @@ MISSING_CLIENT_CAPABILITY = -32021
 
 #: The errors that this era sends with a status other than 200, whoever raised them.
 ERROR_STATUSES = {
+    HEADER_MISMATCH: 400,
     jsonrpc.METHOD_NOT_FOUND: 404,
     jsonrpc.UNSUPPORTED_PROTOCOL_VERSION: 400,
     MISSING_CLIENT_CAPABILITY: 400,
@@ -47,6 +48,18 @@ def capabilities_of(request: Message, header: Callable[[bytes], str]) -> bytes:
         if _unwrap(header(field.lower().encode())) != value:
             raise RpcError(HEADER_MISMATCH, f"The {field} header does not match the body.")
     return msgspec.json.encode(able, order="sorted")
+
+
+def forwarded(request: Message, alias: str, headers: Iterable[tuple[bytes, bytes]]) -> bytes:
+    """The request under the id `alias`, with the headers that only the hub can check."""
+    mirrored: dict[str, str] = {}
+    for raw_name, value in headers:
+        if (name := raw_name.decode("latin-1")).startswith("mcp-param-"):
+            if name in mirrored:
+                raise RpcError(HEADER_MISMATCH, f"Send the {name} header only once.")
+            mirrored[name] = value.decode("latin-1")
+    frame = {"jsonrpc": "2.0", "id": alias, "method": request.method, "params": request.params}
+    return jsonrpc.encode(frame | {"clawspan/headers": mirrored})
 
 
 def _unwrap(value: str) -> str | None:
