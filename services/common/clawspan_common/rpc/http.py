@@ -8,6 +8,7 @@ from typing import Any
 
 import uvicorn
 
+from clawspan_common.rpc.http_limits import PATIENCE_SECONDS, LimitedProtocol
 from clawspan_common.rpc.listeners import cannot_listen, check_listener
 from clawspan_common.rpc.tls import server_certificates
 
@@ -19,13 +20,14 @@ class HttpListener:
         config = uvicorn.Config(
             app,
             interface="asgi3",
+            http=LimitedProtocol,
             lifespan="off",
             ws="none",
             log_config=None,
             access_log=False,
             server_header=False,
             proxy_headers=False,
-            timeout_keep_alive=75,  # Longer than proxies keep theirs, so none reuses a closed one.
+            timeout_keep_alive=PATIENCE_SECONDS,
         )
         self._server = uvicorn.Server(config)
         self._ticking: asyncio.Task[None] | None = None
