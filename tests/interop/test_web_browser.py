@@ -173,6 +173,27 @@ def test_the_editor_marks_a_fault_and_keeps_the_text_through_a_conflict(browser,
     assert page.faults == []
 
 
+def test_pages_need_the_proof_which_stays_out_of_the_address_bar(browser, machine):
+    machine.write_config({"mcp": {"servers": {f"s{n}": {"command": "x"} for n in range(20)}}})
+    ui = Ui(machine)
+    page = signed_in(browser, ui)
+    page.goto("/audit")
+    page.locator("#pulse.good").wait_for()
+    page.goto("/settings/mcp?a=%20b#configuration")
+    expect(page.locator("#section")).to_be_in_viewport()
+    expect(page).to_have_url(re.compile(r"/settings/mcp\?a=(\+|%20)b#configuration$"))
+    page.go_back()
+    expect(page).to_have_url(f"{ui.url}/audit")
+    page.locator("#pulse.good").wait_for()
+
+    copy = browser.new_context(base_url=ui.url)
+    copy.add_cookies(page.context.cookies())
+    elsewhere = copy.new_page()
+    elsewhere.goto("/audit")
+    expect(elsewhere).to_have_url(f"{ui.url}/signin?next=%2Faudit")
+    assert page.faults == []
+
+
 #: What an App does to speak to its host.
 ASKING = """([method, params]) => new Promise((resolve) => {
   const id = String(Math.random());
@@ -203,6 +224,10 @@ def test_an_app_is_held_in_its_frame(browser, machine, tmp_path):
             run(f"() => {{ try {{ {forbidden} }} catch (e) {{ return e.name }} }}")
             == "SecurityError"
         )
+    assert run("() => [typeof RTCPeerConnection, document.compatMode]") == [
+        "undefined",
+        "CSS1Compat",
+    ]
     allowed = run("() => document.featurePolicy.allowedFeatures()")
     assert not {"camera", "microphone", "geolocation"} & set(allowed)
     with HttpUpstream() as undeclared:
@@ -219,4 +244,20 @@ def test_an_app_is_held_in_its_frame(browser, machine, tmp_path):
     until(lambda: "wait" in logged(log, "call"))
     run(send, {"method": "ui/notifications/request-teardown"})
     expect(page.locator(".app")).to_have_text("This App has closed.")
+    until(lambda: logged(log, "cancelled"))
+
+
+def test_an_app_that_a_new_result_replaces_loses_its_calls(browser, machine, tmp_path):
+    log = tmp_path / "log"
+    servers = {"a": entry(log, tools=["wait"], app={}) | {"supportsParallelToolCalls": True}}
+    machine.write_config({"mcp": {"servers": servers, "apps": {"enabled": True}}})
+    page = signed_in(browser, Ui(machine))
+    page.goto("/settings/mcp/tools?server=a")
+    tool = page.locator(".tool", has_text="show")
+    tool.locator("summary").click()
+    button(tool, "Call").click()
+    waiting = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "wait"}}
+    app_in(page).locator("p").evaluate("(_, message) => parent.postMessage(message, '*')", waiting)
+    until(lambda: "wait" in logged(log, "call"))
+    button(tool, "Call").click()
     until(lambda: logged(log, "cancelled"))

@@ -2,6 +2,7 @@
 
 import json
 import socket
+from contextlib import ExitStack, suppress
 from urllib.parse import urlsplit
 
 import httpx
@@ -61,6 +62,17 @@ def test_the_sandbox_goes_where_the_config_says_but_not_onto_the_uis_origin(ui, 
     with socket.create_server(("127.0.0.1", 0)) as gateways:
         save({"a": entry(app={})}, apps=ON | {"sandboxPort": gateways.getsockname()[1]})
         assert "CLAWSPAN_SANDBOX_PORT" in refusal_of(owner)
+
+
+def test_on_loopback_the_sandbox_moves_if_the_next_port_is_taken(ui, owner, save):
+    owner.page("/apps/open")  # Apps are off, so this closes an earlier test's sandbox.
+    taken = owner.http.base_url.port + 1
+    with ExitStack() as holding:
+        with suppress(OSError):  # Somebody else's serves as well.
+            holding.enter_context(socket.create_server(("127.0.0.1", taken)))
+        save({"a": entry(app={})}, apps=ON)
+        frame = frame_of(owner)
+    assert urlsplit(frame).port != taken and not is_closed(frame)
 
 
 def test_our_own_setting_replaces_the_keys_that_a_gateway_reads_too(machine):

@@ -1,5 +1,7 @@
 """Sign-in, and the checks of Host, Origin and CSRF."""
 
+from urllib.parse import urlencode
+
 import pytest
 from starlette.routing import Route
 
@@ -8,7 +10,7 @@ from clawspan_web.cookies import SignIn
 from clawspan_web.pages import activity, apps, editor, logins, servers, signin, tools
 from clawspan_web.seal import Seal
 from tests.support.waiting import until
-from tests.support.web import Visitor, create_token, http_client
+from tests.support.web import Ui, Visitor, create_token, http_client
 
 ROUTES: list[Route] = [
     route
@@ -17,6 +19,7 @@ ROUTES: list[Route] = [
 ]
 PUBLIC = {"/signin", "/oauth/callback", "/apps/open", "/apps/open/load", "/", "/mcp", "/settings"}
 ACTIONS = [r.path for r in ROUTES if "POST" in r.methods and r.path not in PUBLIC]
+PAGES = [r.path for r in ROUTES if "GET" in r.methods and r.path not in PUBLIC]
 
 
 def test_every_route_but_the_public_ones_needs_sign_in(ui):
@@ -31,11 +34,25 @@ def test_every_route_but_the_public_ones_needs_sign_in(ui):
     assert stranger.http.get("/mcp").headers["location"] == "/settings/mcp"
 
 
-def test_the_cookie_alone_can_do_nothing(owner):
-    assert owner.http.headers["x-clawspan-proof"] not in owner.page("/settings/mcp")
-    for proof in ("", "guess"):
-        owner.http.headers["x-clawspan-proof"] = proof
-        assert {owner.post(path).status_code for path in ACTIONS} == {401}
+def test_the_cookie_alone_can_neither_act_nor_read(owner):
+    proof = owner.http.headers.pop("x-clawspan-proof")
+    servers = owner.page("/settings/mcp", proof=proof)
+    assert "MCP servers" in servers and proof not in servers
+    (asks_for_proof,) = {owner.page(path) for path in PAGES}
+    assert "/static/prove.js" in asks_for_proof
+    assert {owner.post(path).status_code for path in ACTIONS} == {401}
+    for guess in ({"proof": ""}, {"proof": "guess"}):
+        assert {owner.http.post(path, params=guess).status_code for path in ACTIONS} == {401}
+        for path in PAGES:
+            response = owner.http.get(path, params=guess)
+            assert response.headers["location"] == f"/signin?{urlencode({'next': path})}"
+
+
+def test_a_cookie_made_without_tls_does_not_pass_for_one_made_with_it(machine):
+    ui = Ui(machine, env={"CLAWSPAN_PUBLIC_URL": "https://claws.example"})
+    (sealed,) = ui.owner().http.cookies.values()
+    replayed = http_client(ui.url, host="claws.example", cookie=f"__Host-clawspan-443={sealed}")
+    assert "/static/prove.js" in replayed.get("/settings/mcp").text
 
 
 def test_a_link_works_once(ui):
@@ -55,7 +72,7 @@ def test_the_cookie_hides_the_token_and_dies_with_it(ui, save):
     visitor = Visitor(ui.url)
     cookie = visitor.post("/signin", token=f" {token}\r\n").headers["set-cookie"]
     assert "HttpOnly" in cookie and "SameSite=lax" in cookie and token not in cookie
-    assert token not in visitor.page("/settings/mcp")
+    assert token not in visitor.sign_in(token=token).page("/settings/mcp")
     ui.machine.run("token", "revoke", "passing")
     until(lambda: visitor.http.get("/settings/mcp").status_code == 303)
 
@@ -124,7 +141,7 @@ def test_which_hosts_are_ours(listen, host, origin):
 
 def test_a_seal_opens_only_with_its_key_as_its_kind_and_in_time():
     seal, never = Seal(b"key"), 2.0**40
-    sealed = seal.close(SignIn(never, "token", "proof"))
+    sealed = seal.close(SignIn(never, "token", "proof", secure=False))
     assert seal.open(sealed, SignIn).token == "token"
     assert Seal(b"other").open(sealed, SignIn) is None
     assert seal.open(sealed, apps.Grant) is None

@@ -10,7 +10,7 @@ from tests.support.certificates import Authority
 from tests.support.machine import ROOT_TOKEN
 from tests.support.upstream import entry
 from tests.support.waiting import until
-from tests.support.web import HttpMcp, Visitor
+from tests.support.web import HttpMcp, Visitor, http_client
 
 
 def test_ui_opens_a_browser_without_the_code_in_its_arguments_and_stops_cleanly(machine):
@@ -34,6 +34,8 @@ def test_run_all_serves_pages_mcp_and_the_sandbox_over_tls(machine):
     url = machine.serve("all", env=env).stdout.readline().decode().split()[-1]
     cookie = Visitor(url).post("/signin", token=ROOT_TOKEN).headers["set-cookie"]
     assert cookie.startswith("__Host-") and "Secure" in cookie
+    reader = http_client(url, cookie=cookie.partition(";")[0])
+    assert "MCP servers" in reader.get("/settings/mcp").text  # With TLS, a page needs no proof.
     admin = Visitor(url).sign_in(token=ROOT_TOKEN)
     frame = admin.act("/apps/load", view=admin.open_view("a", "show"))["frame"]
     assert frame.startswith("https://") and "<script>" in admin.page(frame)

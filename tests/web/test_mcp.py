@@ -1,12 +1,15 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
 
 import psutil
 import pytest
 
 from clawspan_cli.simulated.driver import SimulatedGateway
 from tests.support.upstream import entry, logged
-from tests.support.waiting import until
+from tests.support.waiting import GUARD, until
 from tests.support.web import OPENING, HttpMcp, create_token, events_of, messages_of, stateless
 
 
@@ -49,6 +52,7 @@ def test_the_bridge_is_served_with_the_tools_that_the_scopes_allow(connect, save
         ("/mcp/tools/b%2F%C3%BC", "limited", 404),
         ("/mcp/tools/missing", "caller", 404),
         ("/mcp/elsewhere", "caller", 404),
+        ("/mcp", "caller", 404),
         ("/mcp/tools?onyl=a", "caller", 400),
         ("/mcp/tools?only=", "caller", 400),
         ("/mcp/tools?search=perhaps", "caller", 400),
@@ -107,6 +111,15 @@ def test_a_malformed_request_is_refused_and_the_session_goes_on(connect, body, h
     response = client.http.post(client.url, content=body, headers=headers)
     assert (response.status_code, "error" in response.json()) == (status, True)
     assert client.request("ping") == {}
+
+
+def test_an_oversized_request_is_refused_before_its_body_is_sent(connect):
+    client = connect()
+    url = urlsplit(client.url)
+    with closing(HTTPConnection(url.netloc, timeout=GUARD)) as connection:
+        announced = {"content-type": "application/json", "content-length": str(65 << 20)}
+        connection.request("POST", url.path, headers=dict(client.http.headers) | announced)
+        assert connection.getresponse().status == 413
 
 
 def test_an_indented_or_large_body_arrives_whole(connect):
@@ -204,6 +217,23 @@ def test_stateless_headers_must_agree_with_the_body(connect, method, changed, st
     response = client.post(message, **headers | changed)
     assert response.status_code == status
     assert messages_of(response)[-1].get("error", {}).get("code") == code
+
+
+def test_a_call_runs_only_if_its_mirrored_arguments_agree(connect, save, log):
+    schema = {"type": "object", "properties": {"area": {"type": "string", "x-mcp-header": "Area"}}}
+    save({"a": entry(log, tools=[{"name": "echo", "inputSchema": schema}])})
+    client = connect(who="other")
+    message, headers = stateless(client.calling("echo", area="north"))
+
+    def outcome(*areas):
+        sent = [*headers.items(), *(("Mcp-Param-Area", area) for area in areas)]
+        response = client.http.post(client.url, json=message, headers=sent)
+        return messages_of(response)[-1].get("error", {}).get("code")
+
+    assert {outcome(), outcome("south"), outcome("north", "north")} == {-32020}
+    assert not logged(log, "call")
+    assert outcome("north") is None
+    assert "result" in messages_of(client.initialize().post(client.calling("echo", area="x")))[-1]
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])

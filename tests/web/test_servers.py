@@ -98,6 +98,11 @@ def test_a_fault_is_shown_at_its_line_and_nothing_is_saved(ui, owner, text, line
     assert saved(ui) == {}
 
 
+def test_a_fault_without_a_line_still_names_its_place(owner):
+    refused = owner.post(f"{HOME}/save", text="[]", revision=owner.editor()[1])
+    assert "mcp must be an object" in shown(refused.json())
+
+
 def test_each_value_of_a_random_section_is_found_on_its_line():
     rng = random.Random(8)
 

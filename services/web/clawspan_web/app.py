@@ -65,5 +65,7 @@ class Application:
         self._endpoint.seats.leave_all()
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
-        is_mcp = scope["path"].startswith("/mcp/") and scope["path"] != "/mcp/"
+        # A browser at /mcp wants the page; a client that posts there is told where to go.
+        is_alias = scope["path"] in ("/mcp", "/mcp/") and scope["method"] != "POST"
+        is_mcp = f"{scope['path']}/".startswith("/mcp/") and not is_alias
         await (self._endpoint if is_mcp else self._pages)(scope, receive, send)

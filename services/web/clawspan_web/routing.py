@@ -74,7 +74,8 @@ async def read_fields(
     if request.headers.get("content-type") != "application/json":
         raise InvalidArgument("Send the header Content-Type: application/json.")
     try:
-        return msgspec.json.decode(await read_body(request.receive, limit), type=shape)
+        body = await read_body(request.scope, request.receive, limit)
+        return msgspec.json.decode(body, type=shape)
     except (ValueError, RecursionError) as error:
         raise InvalidArgument(f"The request is malformed: {error}. Reload the page.") from None
 
@@ -106,8 +107,11 @@ async def report_failure(request: Request, error: Exception) -> Response:
         status, message = 500, "The web service failed. Its log has the details."
     if request.method == "POST" or "text/event-stream" in request.headers.get("accept", ""):
         return json_response({"error": message}, status)
+    if isinstance(error, cookies.Unproven):
+        return render_page("prove")
     if isinstance(error, Unauthenticated):
-        wanted = request.url.path + f"?{request.url.query}" * bool(request.url.query)
+        url = request.url.remove_query_params(cookies.PROOF_PARAMETER)
+        wanted = url.path + f"?{url.query}" * bool(url.query)
         return RedirectResponse(f"/signin?{urlencode({'next': wanted})}", 303)
     user = getattr(request.state, "user", None)
     template = "failure" if user else "message"

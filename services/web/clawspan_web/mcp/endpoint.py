@@ -52,7 +52,7 @@ class _Call:
     """One HTTP request."""
 
     def __init__(self, seats: Seats, site: Site, scope: Scope) -> None:
-        self._seats, self._site = seats, site
+        self._seats, self._site, self._scope = seats, site, scope
         self._method: str = scope["method"]
         self._header = partial(header, scope)
         self._target = Target(scope["path"], scope["query_string"].decode("latin-1"))
@@ -69,7 +69,7 @@ class _Call:
             return await self._manage(user, handshake)
         if refusal := self._check_types():
             return refusal
-        body = await read_body(receive, MAX_FRAME_BYTES)
+        body = await read_body(self._scope, receive, MAX_FRAME_BYTES)
         message = jsonrpc.parse(body)
         if not (message.method or message.result or message.error):
             raise RpcError(jsonrpc.INVALID_REQUEST, "A message needs a method, result or error.")
@@ -141,7 +141,7 @@ class _Call:
         # the frames, as a response's id or a subscription's, without parsing them.
         alias, own = os.urandom(16).hex(), jsonrpc.encode(self.id)
         quoted = jsonrpc.encode(alias)
-        frame = jsonrpc.request(alias, message.method, message.params)
+        frame = stateless.forwarded(message, alias, self._scope["headers"])
         statuses = stateless.ERROR_STATUSES
         return await self._answer(joined, frame, statuses, lambda out: out.replace(quoted, own))
 

@@ -36,7 +36,7 @@ async def show(request: Request) -> Response:
 
 async def sign_in(request: Request) -> Response:
     given = await read_fields(request, Credentials)
-    signed_in = cookies.new_sign_in(await _identify(cookies.site_of(request), given))
+    signed_in = cookies.new_sign_in(request, await _identify(cookies.site_of(request), given))
     destination = given.next if _OWN_PATH.fullmatch(given.next) else HOME
     response = json_response({"proof": signed_in.proof, "go": destination})
     cookies.store(request, response, signed_in)

@@ -101,16 +101,19 @@ class Sandbox:
 
     async def _listen(self, placement: Placement) -> HttpListener:
         host, port = self._site.addresses.listen_host, placement.port or self.web_port + 1
-        listener = HttpListener(self._serve)
         try:
-            await listener.start(f"{host}:{port}")
+            return await self._listen_on(f"{host}:{port}")
         except (FailedPrecondition, InvalidArgument):
             if any(placement) or self._site.addresses.public or not is_loopback(host):
                 raise FailedPrecondition(
                     f"The sandbox cannot listen on {host}:{port}. If a Gateway has that port from "
                     f"mcp.apps.sandboxPort, give ours another with {_OVERRIDES}."
                 ) from None
-            await listener.start(f"{host}:0")  # Nobody outside relies on the number.
+        return await self._listen_on(f"{host}:0")  # Nobody outside relies on the number.
+
+    async def _listen_on(self, address: str) -> HttpListener:
+        listener = HttpListener(self._serve)
+        await listener.start(address)
         return listener
 
     def _refuse_shared(self, origin: WebOrigin | None, ui: WebOrigin | None = None) -> None:

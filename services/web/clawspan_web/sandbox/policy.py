@@ -48,6 +48,7 @@ def content_policy(parent: WebOrigin, declared: Declared) -> str:
         "connect-src": connect,
         "frame-src": frames,
         "worker-src": [],
+        "webrtc": ["'block'"],
         "base-uri": bases,
         "form-action": [],
         "frame-ancestors": [str(parent)],

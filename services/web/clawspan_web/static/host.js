@@ -45,6 +45,7 @@ class Host {
     const { signal } = this.#ended;
     addEventListener("message", (event) => this.#receive(event), { signal });
     addEventListener("pagehide", () => this.#end("This App was closed."), { signal });
+    place.addEventListener("replaced", () => this.#end(""), { signal });
     dark.addEventListener("change", () => this.#notify("host-context-changed", { theme: theme() }), { signal });
     const advice = `The sandbox at ${this.sandbox} does not answer. The browser must be able to reach it.`;
     this.loading = setTimeout(() => this.#end(advice), LOAD_MS);

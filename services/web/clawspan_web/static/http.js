@@ -1,4 +1,4 @@
-// Posting to our own server, with the proof that the request comes from one of our pages.
+// Requests to our own server, with the proof that the request comes from one of our pages.
 
 const PROOF = "clawspan-proof";
 
@@ -16,6 +16,19 @@ function proof() {
   } catch {
     return ""; // A chat app's web view may have no storage, and a ticket needs none.
   }
+}
+
+export function eventsFrom(path) {
+  const url = new URL(path, location);
+  if (url.protocol === "http:") url.searchParams.set("proof", proof());
+  return new EventSource(url);
+}
+
+export function hideProof() {
+  const url = new URL(location);
+  if (!url.searchParams.has("proof")) return;
+  url.searchParams.delete("proof");
+  history.replaceState(null, "", url);
 }
 
 export async function post(url, fields, { headers = {}, signal } = {}) {

@@ -1,7 +1,7 @@
 // Sends a page's forms and buttons to the server, and puts the HTML that comes back in place.
 
 import { hasEdits, markFaults, setUpEditor } from "./editor.js";
-import { post } from "./http.js";
+import { eventsFrom, hideProof, post } from "./http.js";
 
 const MAX_ENTRIES = 200;
 const NOTICE_MS = 6000;
@@ -42,6 +42,7 @@ function replace(id, html) {
   if (!old) return;
   const focused = old.contains(document.activeElement) && document.activeElement;
   const fresh = parse(html);
+  for (const app of within(old, ".app")) app.dispatchEvent(new Event("replaced"));
   old.replaceWith(fresh);
   setUp(fresh);
   if (focused) (byId(focused.id) ?? fresh.querySelector("button") ?? fresh).focus({ preventScroll: true });
@@ -119,7 +120,7 @@ async function copyText(code) {
 }
 
 function follow(list) {
-  const source = new EventSource(list.dataset.live);
+  const source = eventsFrom(list.dataset.live);
   const say = (text, tone) => Object.assign(byId("pulse"), { textContent: text, className: `tag ${tone}` });
   let problem = null;
   source.onopen = () => say("Live", "good");
@@ -167,6 +168,7 @@ addEventListener("hashchange", signInByLink);
 // A page from the back/forward cache has lost its streams, and its App's lease may have ended.
 addEventListener("pageshow", (event) => event.persisted && location.reload());
 
+hideProof();
 setUp(document.body);
 document.querySelectorAll("[data-live]").forEach(follow);
 signInByLink();
