@@ -106,3 +106,12 @@ def test_the_same_commands_work_on_a_deployment(gateway, machine):
     machine.run("approvals", "allow", approval)
     assert gateway.decision(approval) == "allow-once"
     assert gateway.outbox()[0]["params"]["text"] == "from afar"
+
+
+def test_an_earlier_answer_stands_and_a_gateways_failure_is_passed_on(gateway, person):
+    gateway.write("hi")
+    approval = gateway.raise_approval()
+    gateway.end_approval(approval, "deny")
+    assert "denied" in person.run("approvals", "allow", approval, check=False).stderr
+    gateway.fail("sessions.search", "the index is being rebuilt")
+    assert "being rebuilt" in person.run("chat", "search", "hi", check=False).stderr

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta
 
 from clawspan_cli.simulated.methods.table import method, require
-from clawspan_cli.simulated.sessions import DISPLAY_CHARS, Session
+from clawspan_cli.simulated.sessions import DISPLAY_CHARS, Entry, Session
 from clawspan_cli.simulated.state import State
 from clawspan_cli.simulated.wire import (
     APPROVALS,
@@ -24,6 +24,7 @@ from clawspan_cli.simulated.wire import (
 
 #: A longer backlog is not served as a delta.
 DELTA_ENTRIES, DELTA_BYTES = 200, 1_000_000
+PAGED_MESSAGE_BYTES = 128 << 10
 
 
 @method("sessions.subscribe", READ)
@@ -154,10 +155,10 @@ def history(state: State, link: Link, params: History) -> Json:
     end = max(0, total - max(0, params.offset))
     if params.message_id:
         seq = next((e.seq for e in session.entries if e.id == params.message_id), 0)
-        end = seq and min(total, max(seq + (params.limit - 1) // 2, params.limit))
+        end = seq and min(total, max(seq + params.limit // 2, params.limit))
     start = max(0, end - params.limit)
     page: Json = {"sessionKey": session.key, "sessionId": session.id, "sessionInfo": session.row()}
-    page["messages"] = [session.displayed(e, params.max_chars) for e in session.entries[start:end]]
+    page["messages"] = [_paged(session, e, params.max_chars) for e in session.entries[start:end]]
     if params.message_id:
         return page
     page |= {"hasMore": start > 0, "totalMessages": total}
@@ -166,6 +167,21 @@ def history(state: State, link: Link, params: History) -> Json:
     if params.offset <= 0:
         page["deltaCursor"] = session.cursor()
     return page
+
+
+def _paged(session: Session, entry: Entry, max_chars: int) -> Json:
+    """A message too large for a page leaves a placeholder, without its sender or media."""
+    message = session.displayed(entry, max_chars)
+    if len(msgspec.json.encode(message)) <= PAGED_MESSAGE_BYTES:
+        return message
+    meta = {"id": entry.id, "seq": entry.seq, "truncated": True, "reason": "oversized"}
+    content = [{"type": "text", "text": "[chat.history omitted: message too large]"}]
+    return {
+        "role": entry.role,
+        "timestamp": entry.timestamp,
+        "content": content,
+        "__openclaw": meta,
+    }
 
 
 def _delta(session: Session | None, params: History) -> Json:
