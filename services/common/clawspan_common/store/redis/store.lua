@@ -2,6 +2,7 @@
 --
 --   format                  the format version
 --   cursor, revision        the last numbers handed out
+--   history, floor          the primary's replication id; the least cursor since that changed
 --   events:LOG              stream; an entry's id is its cursor
 --   keys:LOG, marks:LOG     set of idempotency keys; hash of watermarks
 --   heads, bytes, trimmed   per log: last cursor, size, last cursor lost to retention
@@ -32,12 +33,28 @@ function op.stamp(version)
   return found or version
 end
 
+-- A replaced primary goes on taking writes for some seconds. Its successor's cursors start ahead
+-- of those, or a reader that came from the old one would pass over the new one's first events.
+local HEAD_START = 30 * 1000000
+
+local function next_cursor()
+  local history = string.match(call('INFO', 'replication'), 'master_replid:(%x+)')
+  local known = call('GET', P .. 'history')
+  if known ~= history then
+    call('SET', P .. 'history', history)
+    if known then
+      call('SET', P .. 'floor', digits(clock() + HEAD_START))
+    end
+  end
+  return math.max(next_number('cursor'), tonumber(call('GET', P .. 'floor') or 0))
+end
+
 function op.append(writer, confirmed)
   if tonumber(call('GET', P .. 'writer:' .. writer) or 0) < tonumber(confirmed) then
     return false
   end
   call('SET', P .. 'writer:' .. writer, confirmed + 1, 'EX', 3600)
-  local cursor, cursors, last = next_number('cursor'), {}, nil
+  local cursor, cursors, last = next_cursor(), {}, nil
   for i = 4, #ARGV, 5 do
     local log, key, data, mark = ARGV[i], ARGV[i + 1], ARGV[i + 2], ARGV[i + 3]
     if call('SADD', P .. 'keys:' .. log, key) == 1 then
