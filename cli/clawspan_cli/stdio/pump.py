@@ -14,7 +14,7 @@ from collections.abc import Iterator
 import grpc
 from google.protobuf.message import Message
 
-from clawspan.v1.session_pb2 import AttachRequest, AttachResponse, Frame, Open
+from clawspan.v1.session_pb2 import AttachRequest, AttachResponse, Open
 from clawspan_cli.daemon import control
 from clawspan_cli.invocation import warn
 from clawspan_common.errors import ClawspanError, Unavailable
@@ -26,6 +26,8 @@ ATTACH = "/clawspan.v1.SessionService/Attach"
 #: As much as a pipe holds. A larger buffer would be mapped and unmapped for each small frame.
 READ_BYTES = 64 << 10
 FIRST_RETRY, LAST_RETRY = 0.02, 2.0
+#: A break shorter than this is not mentioned.
+QUIET_SECONDS = 1.0
 TOO_LARGE = (
     '{"jsonrpc":"2.0","id":null,"error":{"code":-32600,'
     f'"message":"A message may have at most {MAX_FRAME_BYTES >> 20} MiB."}}}}\n'
@@ -38,8 +40,8 @@ class Pump:
         self._opening = Open(session_id=os.urandom(16).hex(), verbose=verbose)
         self._opening.options.Pack(options)
         self._lines = LineSplitter(MAX_FRAME_BYTES)
-        self._unsettled: dict[int, Frame] = {}
-        self._count = 0
+        self._unsettled: dict[int, bytes] = {}
+        self._count = self._sent = 0
         self._input_ended = False
         self._delivered = 0
         self._attached = False
@@ -50,7 +52,7 @@ class Pump:
 
     def run(self) -> None:
         """Returns when the client has closed stdin. Raises what no retry can mend."""
-        delay, told = FIRST_RETRY, False
+        delay, tell_at = FIRST_RETRY, time.monotonic() + QUIET_SECONDS
         while True:
             try:
                 self._attach(
@@ -59,12 +61,12 @@ class Pump:
                 return
             except Unavailable as error:
                 if self._attached:
-                    delay, told = FIRST_RETRY, False
+                    delay, tell_at = FIRST_RETRY, time.monotonic() + QUIET_SECONDS
                 elif self._client_has_gone():
                     raise
-                elif delay > 0.5 and not told:
+                elif time.monotonic() > tell_at:
                     warn(f"{error.message} Retrying.")
-                    told = True
+                    tell_at = float("inf")
             time.sleep(delay)
             delay = min(delay * 2, LAST_RETRY)
 
@@ -115,7 +117,7 @@ class Pump:
         """Runs on gRPC's sending thread, which thus reads stdin itself and saves a hand-over."""
         yield AttachRequest(open=self._opening)
         with self._reading:
-            backlog = list(self._unsettled.values())
+            backlog = list(self._unsettled.items())
         for frame in backlog:
             yield self._hand_over([frame])
         while stream == self._stream and not self._input_ended:
@@ -133,7 +135,7 @@ class Pump:
             frames = self._read_frames()
         return self._hand_over(frames) if frames else None
 
-    def _read_frames(self) -> list[Frame]:
+    def _read_frames(self) -> list[tuple[int, bytes]]:
         chunk = os.read(0, READ_BYTES)
         self._input_ended = not chunk
         frames = []
@@ -142,14 +144,15 @@ class Pump:
                 self._write(TOO_LARGE)
                 continue
             self._count += 1
-            frame = self._unsettled[self._count] = Frame(number=self._count, data=line)
-            frames.append(frame)
+            self._unsettled[self._count] = line
+            frames.append((self._count, line))
         return frames
 
-    def _hand_over(self, frames: list[Frame]) -> AttachRequest:
-        request = AttachRequest(frames=frames)
-        for frame in frames:
-            frame.repeated = True
+    def _hand_over(self, frames: list[tuple[int, bytes]]) -> AttachRequest:
+        request = AttachRequest()
+        for number, data in frames:
+            request.frames.add(number=number, data=data, repeated=number <= self._sent)
+            self._sent = max(self._sent, number)
         return request
 
     def _client_has_gone(self) -> bool:
