@@ -67,6 +67,9 @@ class Clients:
             client.data("events_poll")
         return client
 
-    def kill_daemon(self):
+    def daemon_pid(self):
         (lock,) = self.machine.state.glob("run*/daemon.lock")
-        os.kill(json.loads(lock.read_text())["pid"], signal.SIGKILL)
+        return json.loads(lock.read_text())["pid"]
+
+    def kill_daemon(self):
+        os.kill(self.daemon_pid(), signal.SIGKILL)

@@ -185,6 +185,11 @@ def test_only_all_approvals_shows_one_that_belongs_to_no_session(quiet, serve):
     approval = quiet.raise_approval("Deploy", kind="plugin", session_key=None)
     assert admin.events(1)[0]["type"] == "plugin_approval_requested"
     assert plain.polled() == plain.data("permissions_list_open")["approvals"] == []
+    quiet.drop_connections()
+    quiet.write("caught up")
+    assert plain.texts(1) == ["caught up"] and admin.texts(1, types=["message"])
+    assert plain.data("permissions_list_open")["approvals"] == []
+    assert admin.polled() == ["plugin_approval_requested", "caught up"]
     admin.data("permissions_respond", kind="plugin", id=approval, decision="allow-once")
     assert quiet.decision(approval) == "allow-once"
 

@@ -6,6 +6,7 @@ import pytest
 
 from clawspan_bridge.chat.outgoing import base_name, inert
 from clawspan_cli.simulated.sessions import Route
+from clawspan_cli.simulated.wire import Refusal
 from tests.bridge.support import OWNER_CHAT
 from tests.support.waiting import until
 
@@ -66,6 +67,24 @@ def test_after_a_gateway_restart_the_transcript_decides(executed, gateway, serve
     text = client.response(call)["result"]["content"][0]["text"]
     assert text.startswith("sent" if executed else "It is unknown whether")
     assert len(gateway.outbox("sendMessage")) == executed
+
+
+def test_a_message_that_was_partly_delivered_is_not_sent_again(gateway, serve):
+    client, draft = serve(gateway), WHERE | {"text": "long", "idempotency_key": "partial"}
+    details = {"partialDelivery": {"visibleReplySent": True}}
+    gateway.server.faults["send"].append(lambda _: Refusal("cut", "UNAVAILABLE", details=details))
+    assert "a part of it was delivered" in client.error("messages_send", **draft)
+    client.call("messages_send", **draft)
+    assert len({call["idempotencyKey"] for call in gateway.calls("send")}) == 1
+
+
+def test_a_refused_repeat_does_not_say_that_the_first_call_failed(gateway, serve):
+    client = serve(gateway)
+    gateway.swallow("send")
+    gateway.fail("send")
+    call = start_send(client, gateway, "once")
+    gateway.drop_connections()
+    assert client.response(call)["result"]["content"][0]["text"].startswith("sent")
 
 
 def test_a_channels_refusal_is_an_error_and_frees_the_key(gateway, serve):

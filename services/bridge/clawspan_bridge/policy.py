@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from clawspan_bridge.events.entry import APPROVAL_TYPES, GAP, Stored
+from clawspan_bridge.transcript import Row
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,10 @@ class Policy:
         return (not self.sessions or session_key in self.sessions) and (
             not self.channels or channel in self.channels
         )
+
+    def allows_all_of(self, row: Row) -> bool:
+        mixed = self.channels and row.gathers_channels()
+        return not mixed and self.allows(row.key, row.channel_name())
 
     def shows(self, event: Stored) -> bool:
         if self.no_approvals and event.type in APPROVAL_TYPES:

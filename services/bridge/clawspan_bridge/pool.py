@@ -8,7 +8,7 @@ from clawspan_bridge.gateway.address import Address
 from clawspan_bridge.gateway.device import DeviceSource
 from clawspan_bridge.gateway.link import REFUSED_PAUSE, Link
 from clawspan_bridge.gateway.protocol import ADMIN_SCOPES, SCOPES, State
-from clawspan_common.errors import LimitExceeded
+from clawspan_common.errors import ClawspanError, LimitExceeded
 
 MAX_LINKS = 2000
 
@@ -20,8 +20,9 @@ class Source:
         self, key: tuple[Address, bool], appender: Appender, devices: DeviceSource
     ) -> None:
         self.key = address, admin = key
-        self.follower = Follower(address, appender)
+        self.follower = Follower(address, appender, admin=admin)
         self.link = Link(address, ADMIN_SCOPES if admin else SCOPES, devices, self.follower)
+        self.follower.trouble.on_change = self.link.announce
         self.users = 0
         self.wanted_until = 0.0
         self.expiry: asyncio.TimerHandle | None = None
@@ -29,6 +30,11 @@ class Source:
             asyncio.create_task(self.link.run()),
             asyncio.create_task(self.follower.run()),
         ]
+
+    @property
+    def problem(self) -> ClawspanError | None:
+        """Why no events come."""
+        return self.link.setback.error() if self.link.setback else self.follower.trouble.error
 
     def stop(self) -> None:
         if self.expiry:

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import msgspec
 
-from clawspan_common.errors import Unavailable
+from clawspan_common.errors import ClawspanError, Unavailable
 from clawspan_common.store.interface import Record, Rewound
 from clawspan_common.store.rules import check_format
 
@@ -29,13 +29,22 @@ def decoded(record: Record, shape: type[Value]) -> Value:
     return msgspec.json.decode(record.value, type=shape)
 
 
+def soon_over(error: Exception) -> bool:
+    """Whether waiting is likely to mend it. A full disk needs a person."""
+    if isinstance(error, Unavailable):
+        return error.reason != "DISK_FULL"
+    return isinstance(error, Rewound) or (
+        isinstance(error, ClawspanError) and "retryable" in error.details
+    )
+
+
 async def patiently(action: Callable[[], Awaitable[Result]]) -> Result:
     """Repeat an `action` on the store, which must be safe to repeat, until the store is back."""
     deadline = asyncio.get_running_loop().time() + STORE_PATIENCE
     while True:
         try:
             return await action()
-        except (Unavailable, Rewound):
-            if asyncio.get_running_loop().time() > deadline:
+        except ClawspanError as error:
+            if not soon_over(error) or asyncio.get_running_loop().time() > deadline:
                 raise
         await asyncio.sleep(RETRY_SECONDS)

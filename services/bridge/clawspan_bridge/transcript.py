@@ -47,6 +47,23 @@ class Row(msgspec.Struct, rename="camel", kw_only=True):
     def channel_name(self) -> str:
         return str((self.route() or {}).get("channel", ""))
 
+    def gathers_channels(self) -> bool:
+        """By default one session has every channel's direct chats, and its key names none."""
+        channel = self.channel_name()
+        return bool(channel) and channel not in self.key.lower().split(":")
+
+    def channels_of(self, messages: list[Json], first: str = "") -> list[str]:
+        """A reply belongs where the message before it came from; `first` if none is before it."""
+        if not self.gathers_channels():
+            return [self.channel_name()] * len(messages)
+        found, channel = [], first
+        for message in messages:
+            transport = meta_of(message).get("transport")
+            if isinstance(transport, dict) and transport.get("channel"):
+                channel = str(transport["channel"]).lower()
+            found.append(channel)
+        return found
+
     def conversation(self, gateway: str) -> Json | None:
         if not (route := self.route()):
             return None

@@ -161,8 +161,9 @@ class View:
         return results, outage_list(errors)
 
     def problems(self, name: str = "") -> dict[str, ClawspanError]:
-        links = ((gateway.name, gateway.source.link) for gateway in self.chosen(name))
-        return {name: link.setback.error() for name, link in links if link.setback}
+        """Of each Gateway whose events do not come."""
+        unread = self.bridge.feed.trouble.error
+        return {g.name: error for g in self.chosen(name) if (error := g.source.problem or unread)}
 
     def logs(self) -> dict[str, str]:
         """The logs that the caller may read now, each with its Gateway's name."""
@@ -250,6 +251,6 @@ def outage_list(errors: dict[str, ClawspanError]) -> list[Json]:
 def combined(errors: dict[str, ClawspanError]) -> ClawspanError:
     first = next(iter(errors.values()))
     if len(errors) == 1:
-        return first
+        return first.with_traceback(None)  # It may be one that is raised again and again.
     text = "\n".join(f"{name}: {error.message}" for name, error in errors.items())
     return type(first)(text, reason=first.reason)

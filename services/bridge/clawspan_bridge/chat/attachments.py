@@ -20,7 +20,7 @@ FIRST_LOOK = 20
 
 async def fetch(view: View, session_key: str, message_id: str, gateway: str = "") -> Json:
     place = await locate(view, session_key, gateway)
-    message = await find(Ledger(view.bridge.records), place, message_id)
+    message = await _allowed_message(view, place, message_id)
     parts = transcript.non_text_parts(message)
     return {"gateway": place.gateway.name, "attachments": parts, "message": message}
 
@@ -29,7 +29,7 @@ async def download(
     view: View, session_key: str, message_id: str, index: int, gateway: str = ""
 ) -> File:
     place = await locate(view, session_key, gateway)
-    shown = await find(Ledger(view.bridge.records), place, message_id)
+    shown = await _allowed_message(view, place, message_id)
     files = transcript.files_of(await _as_stored(place, shown))
     if not 0 <= index < len(files):
         raise NotFound(
@@ -44,6 +44,13 @@ async def download(
     name = outgoing.base_name(file.name or source)
     content_type = file.content_type or content_type or mimetypes.guess_type(name)[0] or ""
     return File(name, content_type or "application/octet-stream", data)
+
+
+async def _allowed_message(view: View, place: Place, message_id: str) -> Json:
+    message = await find(Ledger(view.bridge.records), place, message_id)
+    if not place.allowed([message]):
+        raise messages.message_not_found(message_id)
+    return message
 
 
 def _inline(block: Json) -> bytes:

@@ -10,6 +10,7 @@ import msgspec
 
 from clawspan_bridge.events import marks
 from clawspan_bridge.gateway.connection import Connection
+from clawspan_bridge.policy import Policy
 from clawspan_bridge.transcript import Described, Listing, Row
 from clawspan_bridge.view import Gateway, View
 from clawspan_common.errors import InvalidArgument, NotFound, Unavailable
@@ -26,6 +27,7 @@ class Place(NamedTuple):
     gateway: Gateway
     connection: Connection
     row: Row
+    policy: Policy
 
     @property
     def label(self) -> str:
@@ -35,6 +37,11 @@ class Place(NamedTuple):
         if not (route := self.row.route()):
             raise not_found(self.row.key)
         return route
+
+    def allowed(self, messages: list[Json]) -> list[Json]:
+        """In a session that gathers channels, only those known to be of an allowed one."""
+        found = zip(messages, self.row.channels_of(messages), strict=True)
+        return [message for message, channel in found if self.policy.allows(self.row.key, channel)]
 
 
 class Query(NamedTuple):
@@ -72,7 +79,7 @@ async def locate(
         except InvalidArgument:  # The key names an agent that this Gateway lacks.
             return None
         allowed = row and (anywhere or view.policy.allows(row.key, row.channel_name()))
-        return Place(candidate, connection, row) if row and allowed else None
+        return Place(candidate, connection, row, view.policy) if row and allowed else None
 
     if not session_key.strip():
         raise InvalidArgument("The session key is empty. List the conversations for their keys.")
@@ -103,9 +110,15 @@ async def _may_hold(view: View, name: str, session_key: str) -> bool:
     return marks.SYNCED not in known or marks.SESSION + session_key in known
 
 
+def _shown(view: View, row: Row, gateway: str) -> Json | None:
+    if not view.policy.allows_all_of(row):  # Either may quote a message of another channel.
+        row = msgspec.structs.replace(row, derived_title=None, last_message_preview=None)
+    return row.conversation(gateway)
+
+
 async def get(view: View, session_key: str, gateway: str = "") -> Json:
     place = await locate(view, session_key, gateway, EXTRAS)
-    if not (conversation := place.row.conversation(place.gateway.name)):
+    if not (conversation := _shown(view, place.row, place.gateway.name)):
         raise not_found(session_key)
     return conversation
 
@@ -144,7 +157,7 @@ async def _matches(
     while True:
         page = await connection.call_as(Listing, "sessions.list", params | {"offset": offset})
         for position, row in enumerate(page.sessions, offset):
-            conversation = row.conversation(gateway.name)
+            conversation = _shown(view, row, gateway.name)
             wanted = conversation and channel in ("", conversation["channel"])
             if conversation and wanted and view.policy.allows(row.key, conversation["channel"]):
                 found.setdefault(row.key, (position, conversation))

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from itertools import groupby
 
 from clawspan_bridge import transcript
 from clawspan_bridge.chat.conversations import Place, locate
@@ -10,7 +9,7 @@ from clawspan_bridge.events.catchup import list_sessions
 from clawspan_bridge.gateway import history
 from clawspan_bridge.transcript import History
 from clawspan_bridge.view import Gateway, View
-from clawspan_common.errors import InvalidArgument, NotFound
+from clawspan_common.errors import InvalidArgument, NotFound, PermissionDenied
 from clawspan_common.mcp.jsonrpc import Json
 
 #: The Gateway's own limits.
@@ -33,7 +32,7 @@ async def read(
         messages = await _older(place, before, limit)
     else:
         messages = await stored_tail(place, limit)
-    result: Json = {"gateway": place.gateway.name, "messages": messages}
+    result: Json = {"gateway": place.gateway.name, "messages": place.allowed(messages)}
     if messages and transcript.meta_of(messages[0]).get("seq", 2) > 1:
         result["next_before"] = transcript.id_of(messages[0])
     return result
@@ -56,14 +55,7 @@ async def _older(place: Place, before: str, limit: int) -> list[Json]:
         older = page.messages[: ids.index(before)]
         if older or transcript.meta_of(page.messages[0]).get("seq", 1) <= 1:
             break
-    return [_joined(list(parts)) for _, parts in groupby(older, transcript.id_of)][-limit:]
-
-
-def _joined(parts: list[Json]) -> Json:
-    """The history shows an agent's commentary and its answer as two messages with one id."""
-    if len(parts) == 1:
-        return parts[0]
-    return parts[-1] | {"content": [block for part in parts for block in part["content"]]}
+    return older[-limit:]
 
 
 async def newest(place: Place, matches: Callable[[Json], bool], since: int = 0) -> Json | None:
@@ -87,13 +79,18 @@ async def search(
     only: list[str] | None = None
     if session_key:
         place = await locate(view, session_key, gateway)
+        if not view.policy.allows_all_of(place.row):
+            raise PermissionDenied(
+                f"{session_key} gathers several channels, and a search cannot keep to this "
+                "client's. Read it with messages_read."
+            )
         gateway, only = place.gateway.name, [place.row.key]
 
     async def answers(candidate: Gateway) -> list[Json]:
         connection, keys = await candidate.connection(), only
         if keys is None and view.policy.restricted:
             rows, _ = await list_sessions(connection)
-            keys = [key for key, row in rows.items() if view.policy.allows(key, row.channel_name())]
+            keys = [key for key, row in rows.items() if view.policy.allows_all_of(row)]
         asked = ({"query": query, "limit": limit} | scope for scope in _scopes(keys))
         return [await connection.call("sessions.search", each) for each in asked]
 

@@ -28,6 +28,8 @@ async def _open_on(view: View, gateway: Gateway) -> list[Json]:
     deadline = asyncio.get_running_loop().time() + SWEEP_PATIENCE
     while True:
         await gateway.connection()
+        if problem := gateway.source.problem:
+            raise problem.with_traceback(None)
         with suppress(TimeoutError):
             async with asyncio.timeout(1):  # Then look again whether the connection still stands.
                 await follower.caught_up.wait()

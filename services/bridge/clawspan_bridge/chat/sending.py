@@ -98,6 +98,8 @@ class _Delivery:
     def __init__(self, ledger: Ledger, place: Place, name: str, content: str) -> None:
         self._ledger, self._place = ledger, place
         self._name, self._content = name, content
+        #: An earlier call with our key may have sent it.
+        self._repeating = False
 
     async def once(self, part: Json, action: Action | None) -> Json:
         self._place.route()
@@ -109,8 +111,9 @@ class _Delivery:
                 if young and intent.boot_id == self._place.connection.boot_id:
                     result = await self._call(part, action, intent)
                 else:
-                    result = await self._from_mirror(intent)
+                    result = await self._from_mirror(intent, "The Gateway did not answer.")
             except Unanswered:
+                self._repeating = True
                 await self._reconnect(deadline)
             else:
                 intent = replace(intent, result=result)
@@ -127,6 +130,7 @@ class _Delivery:
                         "This idempotency key was used for another message. Use a new key.",
                         reason="IDEMPOTENCY_KEY_REUSED",
                     )
+                self._repeating = True
                 return earlier
             intent = Intent(
                 digest=self._content,
@@ -153,17 +157,21 @@ class _Delivery:
         except ClawspanError as error:
             if error.reason == "OUTBOUND_DELIVERY_QUEUED":
                 raise _unknown(f"{error.message}, and will try again by itself.") from error
+            if "partial" in error.details:
+                raise _unknown(f"{error.message}, after a part of it was delivered.") from error
+            if self._repeating:  # This refusal says nothing of the earlier call.
+                return await self._from_mirror(intent, f"{error.message}.")
             await self._ledger.save(self._name, replace(intent, boot_id=""))
             raise
         return result
 
-    async def _from_mirror(self, intent: Intent) -> Json:
+    async def _from_mirror(self, intent: Intent, cause: str) -> Json:
         key, since = gateway_key(self._name, intent), intent.at + self._place.connection.skew
         if await messages.newest(
             self._place, lambda m: mirror_key(m) == key, since - MIRROR_SLACK_MS
         ):
             return {"runId": key, "channel": self._place.route()["channel"]}
-        raise _unknown("The Gateway did not answer, and its transcript does not show it.")
+        raise _unknown(f"{cause} Its transcript does not show the message.")
 
     async def _reconnect(self, deadline: float) -> None:
         gateway = self._place.gateway

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from clawspan_bridge.gateway.connection import Connection, Unanswered
-from clawspan_common.errors import ClawspanError
+from clawspan_common.errors import ClawspanError, InvalidArgument, PermissionDenied
 from clawspan_common.mcp.jsonrpc import Json
 
 KINDS = ("exec", "plugin")
@@ -64,6 +64,7 @@ class OpenApprovals:
         #: A replay that was on its way when one ended must not open it again.
         self._ended: deque[str] = deque(maxlen=RECENTLY_ENDED)
         self._watched: set[str] = set()
+        self._queued: set[str] = set()
         self._queue: asyncio.PriorityQueue[tuple[int, int, str]] = asyncio.PriorityQueue()
 
     def current(self) -> list[Json]:
@@ -74,7 +75,9 @@ class OpenApprovals:
         """An `active` session goes ahead of the sweep over all of them."""
         if session_key not in self._watched:
             self._watched.add(session_key)
-            self._queue.put_nowait((not active, len(self._watched), session_key))
+            if session_key not in self._queued:  # A catch-up that keeps failing keeps sweeping.
+                self._queued.add(session_key)
+                self._queue.put_nowait((not active, len(self._watched), session_key))
 
     def sweep(self, session_keys: Iterable[str]) -> None:
         """Start afresh: subscribing again replays what is pending."""
@@ -115,7 +118,10 @@ class OpenApprovals:
     async def settle(self, requested: Json) -> None:
         """Find out what became of one that was open before; a crash cancels them unannounced."""
         if requested["id"] not in self._open:
-            found = await self._try("approval.get", {"id": requested["id"]}) or {}
+            try:
+                found = await self._connection.call("approval.get", {"id": requested["id"]})
+            except (InvalidArgument, PermissionDenied):  # Any other failure says nothing of it.
+                found = {}
             snapshot = found.get("approval") or {"status": "cancelled"}
             if snapshot["status"] == "pending":
                 self._requested(requested, recovered=True)
@@ -129,6 +135,7 @@ class OpenApprovals:
     async def _subscribe(self) -> None:
         while True:
             *_, key = await self._queue.get()
+            self._queued.discard(key)
             params = {"key": key, "includeApprovals": True}
             answer = await self._try("sessions.messages.subscribe", params)
             if answer is None:

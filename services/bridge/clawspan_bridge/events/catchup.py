@@ -11,8 +11,10 @@ from clawspan_bridge.events import marks
 from clawspan_bridge.events.entry import GAP, RETENTION, message_event, new_event
 from clawspan_bridge.events.marks import Mark
 from clawspan_bridge.gateway import history
-from clawspan_bridge.gateway.connection import Connection, Unanswered
-from clawspan_bridge.transcript import Described, Listing, Row
+from clawspan_bridge.gateway.connection import Connection
+from clawspan_bridge.gateway.protocol import MALFORMED
+from clawspan_bridge.records import soon_over
+from clawspan_bridge.transcript import Described, History, Listing, Row
 from clawspan_common.errors import ClawspanError, InvalidArgument
 from clawspan_common.mcp.jsonrpc import Json
 from clawspan_common.store.interface import NewEvent
@@ -25,6 +27,8 @@ FIRST_PAGE = 50
 UPDATE_SLACK_MS = 60_000
 #: Sessions are read this many at once, and their messages put in order this many at a time.
 SESSIONS_AT_ONCE, SORTED_TOGETHER = 4, 20_000
+#: A transcript that fails after each of these pauses is given up, so that the others go on.
+RETRY_PAUSES = (0.1, 0.5, 2.0)
 
 
 class Missed(NamedTuple):
@@ -56,18 +60,31 @@ def _may_have_changed(row: Row, synced: int) -> bool:
     return row.status == "running" or (row.updated_at or synced) >= synced - UPDATE_SLACK_MS
 
 
+async def _page(connection: Connection, key: str, params: Json) -> History:
+    for pause in RETRY_PAUSES:
+        try:
+            return await history.page(connection, key, params)
+        except ClawspanError as error:
+            if error.details.get("gateway_code") != "UNAVAILABLE":
+                raise
+        await asyncio.sleep(pause)
+    return await history.page(connection, key, params)
+
+
 async def _missed_messages(connection: Connection, key: str, mark: Mark) -> Missed:
     """Pages back from the newest message until it meets the mark."""
     found: dict[str, Json] = {}
     params: Json = {"limit": FIRST_PAGE}
     while True:
-        page = await history.page(connection, key, params)
+        page = await _page(connection, key, params)
+        # Times decide only where the id cannot, since the Gateway's clock may have been set back.
+        by_id = mark.message_id and mark.message_id in map(transcript.id_of, page.messages)
         for message in reversed(page.messages):
             written = transcript.written_at(message)
             kind = transcript.meta_of(message).get("kind")
-            if kind == "reset" and written > mark.at:
+            if kind == "reset" and (by_id or written > mark.at):
                 return Missed([*reversed(found.values())], written)
-            if transcript.id_of(message) == mark.message_id or 0 < written < mark.at:
+            if transcript.id_of(message) == mark.message_id if by_id else 0 < written < mark.at:
                 return Missed([*reversed(found.values())])
             if not kind and message.get("role") != "toolResult":  # Neither is ever broadcast.
                 found.setdefault(transcript.id_of(message), message)
@@ -101,6 +118,8 @@ class CatchUp:
             yield [self._gap("", "", Mark("", self._synced), cause, oldest - self._skew)]
         else:
             oldest = 0
+        if now < self._synced:  # The Gateway's clock was set back, so its times prove nothing.
+            self._synced = 0
         changed = [row for row in rows.values() if _may_have_changed(row, self._synced)]
         found: list[list[tuple[int, NewEvent]]] = []
         for start in range(0, len(changed), SESSIONS_AT_ONCE):
@@ -118,24 +137,35 @@ class CatchUp:
         try:
             missed = await _missed_messages(self._connection, row.key, mark)
         except ClawspanError as error:
-            if isinstance(error, Unanswered) or error.details.get("gateway_code") == "UNAVAILABLE":
+            if soon_over(error):
                 raise
             missed, cause = Missed([], 0), f"{row.key} could not be caught up. {error.message}"
+        except MALFORMED:
+            missed, cause = Missed([], 0), f"{row.key} has a form that clawspan cannot read."
         events = []
-        if missed.cut_at is not None:
+        # A `/new` in a chat is not announced as a reset, but what came before it was followed.
+        if missed.cut_at is not None and not 0 < missed.cut_at <= self._synced:
             at = missed.cut_at - self._skew if missed.cut_at else self._blind_until
             gap = self._gap(row.key, row.channel_name(), mark, cause, at)
             moved = marks.session_mark(row.key, Mark("", missed.cut_at or mark.at))
             events.append((missed.cut_at, gap._replace(mark=moved)))
-        for message in missed.messages:
-            owner = transcript.meta_of(message).get("senderIsOwner") is True
-            event = message_event(
-                self._log, row, message, self._skew, from_owner=owner, recovered=True
-            )
-            events.append((transcript.written_at(message), event))
+        for message, channel in zip(missed.messages, row.channels_of(missed.messages), strict=True):
+            events.append((transcript.written_at(message), self._event(row, message, channel)))
         if events:
             self.new_marks.pop(marks.SESSION + row.key, None)
         return events
+
+    def _event(self, row: Row, message: Json, channel: str) -> NewEvent:
+        owner = transcript.meta_of(message).get("senderIsOwner") is True
+        try:
+            return message_event(
+                self._log, row, message, channel, self._skew, from_owner=owner, recovered=True
+            )
+        except MALFORMED:
+            mark = Mark(transcript.id_of(message), transcript.written_at(message))
+            cause = f"A message in {row.key} has a form that clawspan cannot read."
+            gap = self._gap(row.key, channel, mark, cause, mark.at - self._skew)
+            return gap._replace(mark=marks.session_mark(row.key, mark))
 
     async def _deletion(self, key: str) -> NewEvent | None:
         with suppress(InvalidArgument):  # Its agent is gone too.

@@ -67,13 +67,13 @@ def new_event(
     return NewEvent(log, key, encode(stored), mark)
 
 
-def _message_body(row: Row, message: Json, *, from_owner: bool) -> Json:
+def _message_body(row: Row, message: Json, channel: str, *, from_owner: bool) -> Json:
     """OpenClaw's shape. Of its 5 KB of `raw` we keep the message, the ids and the route."""
     message_id, seq = transcript.id_of(message), transcript.meta_of(message).get("seq")
     ids = {"sessionKey": row.key, "messageId": message_id, **({"messageSeq": seq} if seq else {})}
     body = {"type": MESSAGE, **ids, "role": str(message.get("role") or "")}
     raw = {**ids, "sessionId": row.session_id, "agentId": row.agent_id, "message": message}
-    if route := row.route():
+    if (route := row.route()) and route["channel"] == channel:
         body["conversation"] = {"sessionKey": row.key, **route, "updatedAt": None}
         raw |= {f"last{name[0].upper()}{name[1:]}": value for name, value in route.items()}
     if text := transcript.text_of(message):
@@ -88,9 +88,10 @@ def _message_body(row: Row, message: Json, *, from_owner: bool) -> Json:
 
 
 def message_event(
-    log: str, row: Row, message: Json, skew: int, *, from_owner: bool, recovered: bool
+    log: str, row: Row, message: Json, channel: str, skew: int, *, from_owner: bool, recovered: bool
 ) -> NewEvent:
-    body = _message_body(row, message, from_owner=from_owner)
+    """`channel` is the message's own, which a session that gathers several may have left since."""
+    body = _message_body(row, message, channel, from_owner=from_owner)
     written = transcript.written_at(message) or now_ms() + skew
     return new_event(
         log,
@@ -98,7 +99,7 @@ def message_event(
         body,
         session_mark(row.key, Mark(body["messageId"], written)),
         at=written - skew,
-        channel=body.get("conversation", {}).get("channel", ""),
+        channel=channel,
         role=body["role"],
         recovered=recovered,
     )
@@ -157,9 +158,20 @@ class Entry:
         return Raw(b'{"cursor":%d,%b%b' % (self.cursor, source, body[1:]))
 
 
+def entry_of(event: Event) -> Entry:
+    try:
+        return Entry(event)
+    except ValueError:
+        return _gap_at(event, "An event in the store is damaged.")
+
+
 def retention_gap(log: str, last_lost: int) -> Entry:
-    body = {"type": GAP, "cause": "Older events are no longer kept."}
-    return Entry(Event(last_lost, log, "", new_event(log, "", body, at=0).data))
+    return _gap_at(Event(last_lost, log, "", b""), "Older events are no longer kept.")
+
+
+def _gap_at(place: Event, cause: str) -> Entry:
+    stored = new_event(place.log, place.key, {"type": GAP, "cause": cause}, at=0)
+    return Entry(place._replace(data=stored.data))
 
 
 def without_nulls(value: Any) -> Any:

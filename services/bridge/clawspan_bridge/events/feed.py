@@ -1,18 +1,15 @@
 """The one reader of a replica: it keeps the newest events in memory for all its clients."""
 
 import asyncio
-import logging
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from operator import attrgetter
 from typing import NamedTuple
 
-from clawspan_bridge.events.entry import CLIENTS_LOG, Entry, retention_gap
-from clawspan_common.errors import ClawspanError
+from clawspan_bridge.events.entry import CLIENTS_LOG, Entry, entry_of, retention_gap
+from clawspan_bridge.events.trouble import Trouble
 from clawspan_common.store.interface import Event, EventLog
-
-log = logging.getLogger(__name__)
 
 BATCH = 500
 #: Past this many stored bytes, the older half leaves memory. A client that far behind reads the
@@ -34,6 +31,7 @@ class Slice(NamedTuple):
 class Feed:
     def __init__(self, store: EventLog) -> None:
         self._store = store
+        self.trouble = Trouble(lambda: self._wake(list(self._signals)))
         #: Memory holds every event after `_floor`, up to `position`.
         self.position = self._floor = 0
         self._window: dict[str, list[Entry]] = defaultdict(list)
@@ -81,6 +79,7 @@ class Feed:
         return Slice(found, found[-1].cursor if len(found) == limit else max(after, self.position))
 
     async def _read_store(self, logs: Collection[str], after: int, limit: int) -> Slice:
+        await asyncio.sleep(0)  # SQLite never waits, and a long scan must not stop the others.
         floor = self._floor
         events = [e for e in await self._store.read(after, limit, logs) if e.cursor <= floor]
         through = events[-1].cursor if len(events) == limit else floor
@@ -88,22 +87,20 @@ class Feed:
         trimmed = await self._store.trimmed()
         lost = {name: min(trimmed.get(name, 0), floor) for name in logs if name != CLIENTS_LOG}
         gaps = [retention_gap(name, at) for name, at in lost.items() if after < at <= through]
-        entries = [Entry(event) for event in events if event.cursor not in self._repeats]
+        entries = [entry_of(event) for event in events if event.cursor not in self._repeats]
         return Slice(sorted(gaps + entries, key=_cursor), through)
 
     async def _run(self) -> None:
-        failing = False
         while True:
             try:
-                if events := await self._store.wait(self.position, BATCH, 60):
+                patience = 0 if self.trouble.failing else 60
+                if events := await self._store.wait(self.position, BATCH, patience):
                     if len(events) == BATCH or events[0].cursor - self.position > LEAP:
                         await self._skip_trimmed()
                     self._take(events)
-                failing = False
-            except ClawspanError as error:
-                if not failing:
-                    log.warning("cannot read events: %s", error.message)
-                failing = True
+                self.trouble.clear()
+            except Exception as error:
+                self.trouble.note(error)
                 await asyncio.sleep(RETRY_SECONDS)
 
     async def _skip_trimmed(self) -> None:
@@ -121,9 +118,9 @@ class Feed:
             if (event.log, event.key) in self._keys:
                 self._repeats.add(event.cursor)
             else:
-                self._window[event.log].append(Entry(event))
+                self._window[event.log].append(entry := entry_of(event))
                 self._keys.add((event.log, event.key))
-                self._bytes += len(event.data)
+                self._bytes += entry.size
             self.position = event.cursor
         if self._bytes > WINDOW_BYTES:
             cursors = sorted(e.cursor for entries in self._window.values() for e in entries)

@@ -9,7 +9,6 @@ import asyncio
 import hashlib
 import logging
 from collections import deque
-from contextlib import suppress
 from itertools import islice, takewhile
 
 import msgspec
@@ -22,11 +21,12 @@ from clawspan_bridge.events.approvals import OpenApprovals, session_of
 from clawspan_bridge.events.catchup import CatchUp, list_sessions
 from clawspan_bridge.events.entry import admin_log, message_event, new_event, now_ms
 from clawspan_bridge.events.marks import Mark
+from clawspan_bridge.events.trouble import Trouble
 from clawspan_bridge.gateway import history
 from clawspan_bridge.gateway.address import Address
-from clawspan_bridge.gateway.connection import SKIPPED, Connection
+from clawspan_bridge.gateway.connection import SKIPPED, Connection, Unanswered
+from clawspan_bridge.gateway.protocol import MALFORMED
 from clawspan_bridge.transcript import Row
-from clawspan_common.errors import ClawspanError
 from clawspan_common.mcp.jsonrpc import Json, encode
 from clawspan_common.metrics import Counter
 from clawspan_common.store.interface import NewEvent
@@ -59,8 +59,9 @@ _decode = msgspec.json.Decoder(_Payload).decode
 
 
 class Follower:
-    def __init__(self, address: Address, appender: Appender) -> None:
+    def __init__(self, address: Address, appender: Appender, *, admin: bool) -> None:
         self.log = address.log
+        self.trouble = Trouble()
         #: For the metrics.
         self.name = "default"
         #: Set while the log lacks nothing that was written before the current connection.
@@ -68,7 +69,7 @@ class Follower:
         self.approvals: OpenApprovals | None = None
         #: The channel of each session, which approvals do not name.
         self.channels: dict[str, str] = {}
-        self._appender = appender
+        self._appender, self._admin = appender, admin
         self._connection: Connection | None = None
         self._skew = 0
         self._since = self._current_at = now_ms()
@@ -108,13 +109,13 @@ class Follower:
                 self._take_message(_decode(payload), payload)
             elif name == "sessions.changed":
                 self._take_change(_decode(payload))
-            elif name == "tick":
-                self._queue({marks.SYNCED: b"%d" % (now_ms() + self._skew)})
+            elif name == "tick":  # Its own time, since it may have waited while this host slept.
+                self._queue({marks.SYNCED: b"%d" % msgspec.json.decode(payload)["ts"]})
             elif ".approval" in name and self.approvals:
                 self.approvals.on_event(name, msgspec.json.decode(payload))
             elif name == SKIPPED:
                 self._fall_behind()
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
+        except MALFORMED as error:
             log.warning("a %s event has an unknown form (%s); catching up instead", name, error)
             self._fall_behind()
 
@@ -137,8 +138,9 @@ class Follower:
 
     def _event(self, payload: _Payload, message: Json) -> NewEvent:
         owner = payload.sender_is_owner is True
+        (channel,) = payload.channels_of([message], payload.channel_name())
         return message_event(
-            self.log, payload, message, self._skew, from_owner=owner, recovered=False
+            self.log, payload, message, channel, self._skew, from_owner=owner, recovered=False
         )
 
     def _take_change(self, payload: _Payload) -> None:
@@ -201,11 +203,8 @@ class Follower:
                     began = began or bool(await self._load_marks())
                     await self._drain()
                 except Exception as error:
-                    if delay == FIRST_RETRY:
-                        unexpected = not isinstance(error, ClawspanError)
-                        log.warning(
-                            "events of %s are held up: %s", self.name, error, exc_info=unexpected
-                        )
+                    if not isinstance(error, Unanswered):  # The link reports that.
+                        self.trouble.note(error)
                     self._fall_behind()
                     await asyncio.sleep(delay)
                     delay = min(delay * 2, LAST_RETRY)
@@ -235,17 +234,20 @@ class Follower:
         elif isinstance(step, dict):
             await self._appender.log.set_marks(self.log, step)
         else:
-            await self._append([self._event(step, await self._whole(step))])
+            await self._append_whole(step)
         for _ in range(count):
             self._steps.popleft()
 
-    async def _whole(self, payload: _Payload) -> Json:
-        """If the rest cannot be had, the message goes on as it came, marked as truncated."""
-        cut = payload.message or {}
-        with suppress(ClawspanError):
+    async def _append_whole(self, payload: _Payload) -> None:
+        """Without a connection it is left to the next catch-up, which finds all of it."""
+        try:
             if self._connection:
-                return await history.whole(self._connection, payload.key, cut)
-        return cut
+                message = await history.whole(self._connection, payload.key, payload.message or {})
+                await self._append([self._event(payload, message)])
+                return
+        except (Unanswered, *MALFORMED):
+            pass
+        self._fall_behind()
 
     async def _append(self, events: list[NewEvent]) -> list[int]:
         cursors = await self._appender.append(events, self._epoch)
@@ -277,6 +279,9 @@ class Follower:
         await approvals.load_listed()
         for name, requested in stored.items():
             if name.startswith(marks.APPROVAL):
-                await approvals.settle(msgspec.json.decode(requested))
+                approval = msgspec.json.decode(requested)
+                if self._admin or session_of(approval):
+                    await approvals.settle(approval)
+        self.trouble.clear()
         if not self._behind and self._connection is connection:
             self.caught_up.set()

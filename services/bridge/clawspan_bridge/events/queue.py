@@ -161,5 +161,5 @@ async def _settle(gateway: Gateway) -> None:
     link = gateway.source.link
     if link.state in (State.CONNECTING, State.REFUSED):
         await link.retry()
-    if link.state is State.CONNECTED:
+    if not gateway.source.problem:
         await gateway.source.follower.caught_up.wait()

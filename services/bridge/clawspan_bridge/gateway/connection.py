@@ -21,7 +21,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketExce
 from clawspan_bridge.gateway import protocol
 from clawspan_bridge.gateway.address import Address
 from clawspan_bridge.gateway.device import Device
-from clawspan_bridge.gateway.protocol import Frame, Setback, State
+from clawspan_bridge.gateway.protocol import MALFORMED, Frame, Setback, State
 from clawspan_common.errors import FailedPrecondition, LimitExceeded, Unavailable
 from clawspan_common.mcp.jsonrpc import Json, encode
 
@@ -98,7 +98,7 @@ class Connection:
             raise protocol.call_error(method, frame.error or protocol.Refusal())
         try:
             return msgspec.json.decode(frame.payload, type=shape)
-        except ValueError as error:
+        except MALFORMED as error:
             raise FailedPrecondition(
                 f"OpenClaw {self.version} answered {method} in a form that clawspan does not know "
                 f"({error}). Upgrade clawspan."
@@ -114,8 +114,8 @@ class Connection:
                 self._heard += 1
                 try:
                     frame = protocol.parse_frame(data)
-                except (ValueError, RecursionError):
-                    continue  # If it was an event, the next `seq` shows the hole.
+                except MALFORMED:
+                    frame = protocol.stand_in(data)
                 if frame.type == "event":
                     if frame.seq is not None:
                         if frame.seq > expected:
@@ -158,7 +158,7 @@ async def open_connection(
                 dialled = time.time()
                 socket = await _dial(address)
                 connection = await _sign_in(socket, address, device, scopes, dialled)
-        except (OSError, WebSocketException, ValueError, LookupError, TypeError) as error:
+        except (OSError, WebSocketException, *MALFORMED) as error:
             raise ConnectFailed(Setback(State.UNREACHABLE, _explain(error, address))) from error
         yield connection
     finally:

@@ -46,7 +46,7 @@ class Link:
         self.accepted = False
         self.setback: Setback | None = None
         self.version = ""
-        #: Called whenever `state` or `setback` changes.
+        #: Called whenever `state`, `setback` or the listener's trouble changes.
         self.watchers: set[Callable[[], None]] = set()
         self._scopes, self._devices, self._listener = scopes, devices, listener
         self._connection: Connection | None = None
@@ -108,6 +108,10 @@ class Link:
             return failure.setback
         except ClawspanError as error:
             return Setback(State.UNREACHABLE, f"The device key cannot be read. {error.message}")
+        except Exception:
+            log.exception("the connection to %s failed", self.address.shown)
+            text = f"The connection to {self.address.shown} failed. `clawspan logs` says how."
+            return Setback(State.UNREACHABLE, text)
 
     async def _hold(self, connection: Connection) -> Setback:
         self.version = connection.version
@@ -138,5 +142,8 @@ class Link:
         self._settled.set()
         if changed:
             log.info("%s", setback.message if setback else f"connected to {self.address.shown}")
-            for watcher in list(self.watchers):
-                watcher()
+            self.announce()
+
+    def announce(self) -> None:
+        for watcher in list(self.watchers):
+            watcher()

@@ -22,12 +22,15 @@ from clawspan_common.mcp.jsonrpc import Json
 PROTOCOL = 4
 SCOPES = ("operator.read", "operator.write", "operator.approvals")
 ADMIN_SCOPES = (*SCOPES, "operator.admin")
+#: What JSON of an unforeseen form raises in the code that reads it.
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 class Refusal(msgspec.Struct, rename="camel"):
     code: str = ""
     message: str = ""
     details: Any = None
+    retryable: bool = False
     retry_after_ms: float = 0
 
     def detail(self, name: str) -> str:
@@ -47,12 +50,21 @@ class Frame(msgspec.Struct):
 _decode = msgspec.json.Decoder(Frame).decode
 _ESCAPE = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)")
 
+_RESPONSE_HEAD = re.compile(rb'\{"type":"res","id":"(\d+)"')
+
 
 def parse_frame(data: bytes) -> Frame:
     """The Gateway cuts previews between UTF-16 units, and half an emoji is not valid text."""
     if b"\\ud" in data:
         data = _ESCAPE.sub(lambda found: b"\\ufffd" if found[1] else found[0], data)
     return _decode(data)
+
+
+def stand_in(data: bytes) -> Frame:
+    """For an unreadable frame: an answer fails its call, an event leaves a hole in `seq`."""
+    head = _RESPONSE_HEAD.match(data)
+    refusal = Refusal("UNREADABLE", "its answer is malformed, or nested too deeply")
+    return Frame("res", head[1].decode() if head else "", error=refusal)
 
 
 def connect_params(
@@ -125,9 +137,11 @@ def handshake_setback(refusal: Refusal, url: str) -> Setback:
 
 def call_error(method: str, refusal: Refusal) -> ClawspanError:
     """`details["gateway_code"]` marks an error as the Gateway's own answer."""
+    marks = {"retryable": refusal.retryable, "partial": refusal.detail("partialDelivery")}
     kinds = {"INVALID_REQUEST": InvalidArgument, "FORBIDDEN": PermissionDenied}
     return kinds.get(refusal.code, FailedPrecondition)(
         f"The Gateway refused {method}: {refusal.message}",
         reason=refusal.detail("reason") or refusal.detail("code") or "GATEWAY_ERROR",
         gateway_code=refusal.code,
+        **{name: "true" for name, given in marks.items() if given},
     )

@@ -118,7 +118,10 @@ class Inbox:
         self._checkpoint()
         owner = self._session.id
         event = new_event(CLIENTS_LOG, f"{owner} {number}", body, at=prompt.at, owner=owner)
-        await patiently(lambda: self._view.bridge.appender.append([event]))
+        try:
+            await patiently(lambda: self._view.bridge.appender.append([event]))
+        except ClawspanError as error:  # Ending the stream would only bring this frame again.
+            self._session.outlet.notice(f"A permission request was not queued. {error.message}")
 
     async def push(self, ready: asyncio.Event) -> None:
         """Follows the log for as long as the session lasts, from the moment that it is `ready`."""
@@ -153,14 +156,15 @@ class Inbox:
                 )
                 updated |= dict.fromkeys(changed)
             if self._channel and not self._taken_over.is_set() and self._notify(gateway, entry):
+                # With each frame, since a stream can break between the batches of a slice.
                 pushed = entry.cursor
+                self._session.outlet.advance(pushed, confirm=bool(self._consumer))
         for uri in updated:
             if uri in self._subscribed:
                 self._session.announce(RESOURCE_UPDATED, self._subscribed[uri])
         self._position = through
         if pushed:
             self._told = pushed
-            self._session.outlet.advance(pushed, confirm=bool(self._consumer))
         elif through - self._told > LEAP and not self._consumer:
             self._told = through  # So that a reconnect need not look through it all again.
             self._session.outlet.advance(through)

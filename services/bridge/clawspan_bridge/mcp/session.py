@@ -86,7 +86,7 @@ class ChatSession(Session):
         self.instructions = INSTRUCTIONS + CHANNEL_INSTRUCTIONS * self._channel
         self._ready = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
-        self._reported: dict[str, State] = {}
+        self._reported: dict[str, tuple[State, bool]] = {}
 
     async def open(self, pushed: int) -> Self:
         try:
@@ -177,13 +177,14 @@ class ChatSession(Session):
 
     def _report_states(self) -> None:
         for name, source in self._view.gateways:
-            link, before = source.link, self._reported.get(name, State.CONNECTING)
-            self._reported[name] = link.state
-            if link.setback and link.state is not before:
-                self.outlet.notice(link.setback.message)
-            elif link.state is not before:
+            link, problem = source.link, source.problem
+            before = self._reported.get(name, (State.CONNECTING, False))
+            now = self._reported[name] = link.state, bool(problem)
+            if now != before and problem:
+                self.outlet.notice(problem.message)
+            elif now != before and link.state is State.CONNECTED:
                 text = f"Connected to OpenClaw {link.version} at {link.address.shown}."
-                self.outlet.notice(text, verbose=before is State.CONNECTING)
+                self.outlet.notice(text, verbose=before[0] is State.CONNECTING)
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)

@@ -70,7 +70,7 @@ class Tool:
             given: object = msgspec.convert(
                 without_nulls(arguments) | ids, self._shape, strict=False
             )
-        except msgspec.ValidationError as error:
+        except (msgspec.ValidationError, RecursionError) as error:
             raise InvalidArgument(f"Invalid arguments for {self.name}: {error}") from None
         return await self._handler(call, given)
 

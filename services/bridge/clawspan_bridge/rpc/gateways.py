@@ -28,7 +28,7 @@ async def _described(gateway: Gateway) -> pb.Gateway:
         name=gateway.name,
         url=link.address.shown,
         state=pb.GatewayState.Value(f"GATEWAY_STATE_{link.state.name}"),
-        problem=link.setback.message if link.setback else "",
+        problem=problem.message if (problem := gateway.source.problem) else "",
         version=link.version,
         lag_ms=follower.lag_ms(),
     )

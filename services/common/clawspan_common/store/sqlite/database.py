@@ -132,7 +132,9 @@ class Database:
         if code == sqlite3.SQLITE_BUSY:
             return Unavailable(f"Another process keeps {self._path} locked. Try again.")
         if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
-            return Unavailable(f"Cannot write {self._path}: {error}. Free some disk space.")
+            return Unavailable(
+                f"Cannot write {self._path}: {error}. Free some disk space.", reason="DISK_FULL"
+            )
         return FailedPrecondition(
             f"Cannot use {self._path}: {error}. Make it writable, or set CLAWSPAN_STATE_DIR."
         )

@@ -1,0 +1,54 @@
+"""`--channel` in a session that gathers several channels, as OpenClaw's main one does."""
+
+import pytest
+
+from clawspan_cli.simulated.sessions import Route, Session
+
+MAIN = "agent:main:main"
+
+
+@pytest.fixture
+def say(quiet, monkeypatch):
+    """The owner writes on a channel, which becomes the route, and the agent answers there."""
+    inbound = Session._inbound
+
+    def by_own_channel(session, entry):
+        meta = inbound(session, entry)
+        meta["transport"]["channel"] = entry.text.split()[0]
+        return meta
+
+    def on(channel):
+        quiet.state.session(MAIN).route = Route(1001, channel=channel)
+        (asked,) = quiet.write(f"{channel} question", session_key=MAIN)
+        quiet.write(f"{channel} answer", session_key=MAIN, role="assistant")
+        return asked
+
+    monkeypatch.setattr(Session, "_inbound", by_own_channel)
+    return on
+
+
+def test_another_channels_messages_cannot_be_read_or_found(quiet, serve, say):
+    hidden, shown = say("signal"), say("telegram")
+    client, where = serve(quiet, "--channel", "telegram"), {"session_key": MAIN}
+    for limit in (20, 3):
+        read = client.data("messages_read", **where, limit=limit)["messages"]
+        assert len(read) == 2 and "signal" not in str(read)
+    assert client.data("messages_read", **where, before=shown)["messages"] == []
+    assert client.data("attachments_fetch", **where, message_id=shown)
+    assert "not found" in client.error("attachments_fetch", **where, message_id=hidden)
+    assert client.data("messages_search", query="signal")["matches"] == []
+    assert "several channels" in client.error("messages_search", query="signal", **where)
+    assert "derivedTitle" not in client.data("conversation_get", **where)["conversation"]
+    assert len(serve(quiet).data("messages_read", **where)["messages"]) == 4
+
+
+def test_a_catch_up_gives_each_message_its_own_channel(quiet, serve, say):
+    limited, free = serve(quiet, "--channel", "telegram"), serve(quiet)
+    quiet.stop(kill=True)
+    say("signal")
+    say("telegram")
+    quiet.start()
+    assert limited.texts(2) == ["telegram question", "telegram answer"]
+    assert limited.pushed(1) == ["telegram question"]
+    assert free.pushed(2) == ["signal question", "telegram question"]
+    assert free.polled(channel="signal") == ["signal question", "signal answer"]
