@@ -43,8 +43,6 @@ def save(file: pb.File, path: Path | None) -> Path:
 
 def text_or_stdin(text: str) -> str:
     try:
-        if text == "-":
-            return sys.stdin.buffer.read().decode("utf-8-sig")
-        return text.encode().decode()
-    except UnicodeError:
+        return sys.stdin.buffer.read().decode("utf-8-sig") if text == "-" else text
+    except UnicodeDecodeError:
         raise InvalidArgument("The text is not UTF-8. Convert it, or send it as a file.") from None
