@@ -35,6 +35,7 @@ async def host(
 ) -> None:
     """`web` and `metrics` are HTTP addresses. `operated` adds health and reflection."""
     async with composed(hosted=names) as context, AsyncExitStack() as stack:
+        context.deployed = any(not address.startswith("unix:") for address in addresses)
         peers = context.peers
         services = {n: s for n in names if isinstance(s := peers.place(n), Service)}
         servicers = _servicers(context, list(services.values()))

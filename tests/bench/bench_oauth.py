@@ -72,6 +72,7 @@ def measure():
     ):
         found = {"SQLite, in process": asyncio.run(in_process(provider))}
         env = {"CLAWSPAN_REDIS_URL": redis.url, "CLAWSPAN_LOG_LEVEL": "warning"}
+        env["CLAWSPAN_SECRET_KEY"] = "k" * 32
         addresses = [machine.serve("oauth", env=env).address for _ in range(2)]
         found["2 replicas on Redis, gRPC"] = asyncio.run(over_grpc(provider, addresses))
     for where, (stored, alone, crowded) in found.items():

@@ -23,6 +23,7 @@ from tests.support.waiting import GUARD
 SERVICE_TOKENS = {
     f"CLAWSPAN_{name.upper()}_TOKEN": name * 8 for name in ("bridge", "registry", "web")
 }
+KEY = {"CLAWSPAN_SECRET_KEY": "k" * 32}
 MODULES = [m.name for m in pkgutil.iter_modules(clawspan.v1.__path__) if m.name.endswith("_pb2")]
 CONTRACTS = [
     module
@@ -216,7 +217,7 @@ async def test_revoking_ends_a_stream_in_this_process(replicas):
 async def test_a_service_with_its_own_token_alone_verifies_others_and_ends_their_streams(
     machine, redis_env, connect, monkeypatch
 ):
-    oauth = machine.serve("oauth", env=redis_env | SERVICE_TOKENS)
+    oauth = machine.serve("oauth", env=redis_env | SERVICE_TOKENS | KEY)
     own = {
         "CLAWSPAN_OAUTH": oauth.address,
         "CLAWSPAN_TOKEN": SERVICE_TOKENS["CLAWSPAN_REGISTRY_TOKEN"],

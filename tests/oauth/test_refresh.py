@@ -11,6 +11,7 @@ from clawspan_oauth.logins import refresher
 from clawspan_oauth.logins.book import PREFIX, Book
 from clawspan_oauth.logins.state import Grant, Login, Outage, Step, next_step
 from clawspan_oauth.provider import deadlines
+from clawspan_oauth.vault.keyring import Keyring
 from clawspan_oauth.vault.sealed import SealedRecords
 from tests.oauth.replicas import LoginClient
 from tests.support.oidc_site import reply
@@ -182,7 +183,10 @@ async def test_a_dead_holder_is_waited_out_although_the_clock_was_set_back(
     replicas, provider, skip_ahead, monkeypatch
 ):
     context = await replicas.start()
-    docs, book = LoginClient(context.peers, provider), Book(SealedRecords(context.store))
+    docs, book = (
+        LoginClient(context.peers, provider),
+        Book(SealedRecords(context.store, Keyring(replicated=False))),
+    )
     old = await docs.log_in()
     (key,) = await book.scan(PREFIX)
     await book.update(key, lambda login: replace(login, redeeming=1))

@@ -10,6 +10,7 @@ from clawspan.v1 import oauth_vault_pb2 as pb
 from clawspan_common.errors import ClawspanError, DataLoss, FailedPrecondition, InvalidArgument
 from clawspan_common.settings import state_dir
 from clawspan_oauth.vault.cipher import Cipher
+from tests.support.machine import ROOT_TOKEN
 
 OLD, NEW = "o" * 32, "n" * 32
 
@@ -131,3 +132,15 @@ def test_a_value_in_a_newer_format_asks_for_an_upgrade():
     cipher = Cipher([OLD], "a test")
     with pytest.raises(FailedPrecondition, match="Upgrade clawspan"):
         cipher.open("name", b"\x02" + cipher.seal("name", b"1")[1:])
+
+
+def test_only_a_deployment_on_redis_must_be_given_its_key(machine, redis_env):
+    env = redis_env | {"CLAWSPAN_ROOT_TOKEN": ROOT_TOKEN}
+    refused = machine.run("run", "oauth", "--listen", "127.0.0.1:0", env=env, check=False)
+    assert refused.returncode == 1 and "needs CLAWSPAN_SECRET_KEY" in refused.stderr
+    machine.run("secret", "set", "key", input="value", env=redis_env)
+    key = {"CLAWSPAN_SECRET_KEY_FILE": str(machine.state / "secret.key")}
+    remote = {"CLAWSPAN_OAUTH": machine.serve("oauth", env=env | key).address}
+    assert (
+        "key" in machine.run("secret", "list", env=remote | {"CLAWSPAN_TOKEN": ROOT_TOKEN}).stdout
+    )

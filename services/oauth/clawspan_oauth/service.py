@@ -10,6 +10,7 @@ from clawspan.v1 import oauth_access_pb2, oauth_pb2, oauth_secrets_pb2, oauth_va
 from clawspan_common.audit import Audit
 from clawspan_common.rpc.service import Context, Service
 from clawspan_oauth.logins.book import Book
+from clawspan_oauth.vault.keyring import Keyring
 from clawspan_oauth.vault.sealed import SealedRecords
 
 if TYPE_CHECKING:
@@ -29,6 +30,8 @@ class OAuthService(Service):
         if contract is oauth_vault_pb2:
             from clawspan_oauth.vault.servicer import VaultServicer
 
+            if self.context.deployed:  # With a missing or bad key, it must not start.
+                self._keyring.cipher()
             return VaultServicer(self._sealed)
         if contract is oauth_secrets_pb2:
             from clawspan_oauth.named_secrets import SecretServicer
@@ -54,4 +57,8 @@ class OAuthService(Service):
 
     @cached_property
     def _sealed(self) -> SealedRecords:
-        return SealedRecords(self.context.store)
+        return SealedRecords(self.context.store, self._keyring)
+
+    @cached_property
+    def _keyring(self) -> Keyring:
+        return Keyring(replicated=self.context.deployed and self.context.store.shared)

@@ -15,10 +15,12 @@ if TYPE_CHECKING:
     from clawspan_common.store.interface import Store
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Context:
     store: Store
     peers: Peers
+    #: The process serves gRPC over TCP, so it may be one replica of several on other hosts.
+    deployed: bool = False
 
 
 class Service:

@@ -38,7 +38,8 @@ def _cipher(text: str, source: str) -> Cipher:
 class Keyring:
     """Keys are read at each use, since another process may have rotated them."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, replicated: bool) -> None:
+        self._replicated = replicated
         self.path = state_dir() / "secret.key"
 
     @property
@@ -49,6 +50,13 @@ class Keyring:
         """None until there is a key."""
         if text := secret_setting("SECRET_KEY"):
             return _cipher(text, SETTING)
+        if self._replicated:
+            raise FailedPrecondition(
+                f"The oauth service needs {SETTING} on Redis, so that all its replicas have the "
+                "same key. `openssl rand -hex 32` makes one. If this store was used on one machine "
+                f"before, set {SETTING}_FILE to the `secret.key` in that machine's state folder.",
+                reason="WRONG_KEY",
+            )
         return _cipher(self._read(), str(self.path)) if self.path.exists() else None
 
     def file_keys(self) -> list[str]:

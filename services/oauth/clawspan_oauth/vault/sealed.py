@@ -7,7 +7,7 @@ from clawspan_common.errors import Conflict, DataLoss
 from clawspan_common.store.interface import ABSENT, Lease, Record, Store
 from clawspan_oauth.leases import holding
 from clawspan_oauth.vault.cipher import Cipher, wrong_key
-from clawspan_oauth.vault.keyring import SETTING, Keyring, new_key
+from clawspan_oauth.vault.keyring import Keyring, new_key
 
 log = logging.getLogger(__name__)
 
@@ -17,10 +17,9 @@ KEY_CHECK = "key-check"
 
 
 class SealedRecords:
-    def __init__(self, store: Store) -> None:
-        self._shared = store.shared
+    def __init__(self, store: Store, keyring: Keyring) -> None:
         _, self._records, self._leases = store.space("oauth")
-        self._keyring = Keyring()
+        self._keyring = keyring
 
     async def get(self, name: str) -> Record | None:
         found = await self._records.get(PREFIX + name)
@@ -89,8 +88,6 @@ class SealedRecords:
         while not (check := await self._records.get(KEY_CHECK)):
             if not self._keyring.cipher():
                 self._keyring.save([new_key()], replace=False)
-                if self._shared:
-                    log.warning("made %s; other hosts need it in %s", self._keyring.path, SETTING)
             with suppress(Conflict):
                 sealed = self._cipher().seal(KEY_CHECK, b"")
                 await self._records.put(KEY_CHECK, sealed, expected=ABSENT, durable=True)
