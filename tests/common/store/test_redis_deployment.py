@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from clawspan_common.errors import FailedPrecondition, InvalidArgument, Unavailable
+from clawspan_common.store.interface import NewEvent
 from clawspan_common.store.redis import RedisStore
 from tests.support.certificates import Authority
 from tests.support.sentinel import PRIMARY, RedisNode, SentinelGroup, free_port
@@ -142,3 +143,19 @@ async def test_a_primary_that_is_being_replaced_takes_writes_but_does_not_confir
                 await late.put("token", b"lost", durable=True)
             await late.put("token", b"kept", durable=True)
             assert new.ask("HGET", "clawspan:oauth:values", "token") == "kept"
+
+
+async def test_a_reader_that_comes_from_a_replaced_primary_misses_nothing_on_the_new_one(tmp_path):
+    with SentinelGroup(tmp_path, sentinels=1) as group:
+        old, new = group.nodes
+        async with (
+            opened(f"redis://127.0.0.1:{old.port}") as (behind, records),
+            opened(f"redis://127.0.0.1:{new.port}") as (ahead, _),
+        ):
+            old_log, new_log = behind.space("oauth").log, ahead.space("oauth").log
+            await old_log.append([NewEvent("log", "before", b"")])
+            await records.put("replicated", b"", durable=True)
+            new.ask("REPLICAOF", "NO", "ONE")
+            await new_log.append([NewEvent("log", "on the new", b"")])
+            (position,) = await old_log.append([NewEvent("log", "on the old", b"")])
+            assert [event.key for event in await new_log.read(position, 9)] == ["on the new"]

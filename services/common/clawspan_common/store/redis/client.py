@@ -17,6 +17,8 @@ COMMAND_TIMEOUT = 3.0
 #: Short, since the next Sentinel can answer as well.
 SENTINEL_TIMEOUT = 1.0
 MAX_CONNECTIONS = 32
+#: A long queue for a connection is load. Calling it an outage would add catch-ups to that load.
+POOL_TIMEOUT = 20.0
 TLS_FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
 
 
@@ -49,7 +51,7 @@ def make_client(url: str) -> Redis:
         "password": secret_setting("REDIS_PASSWORD") or None,  # One in the URL wins.
         "protocol": 2,
         "max_connections": MAX_CONNECTIONS,
-        "timeout": COMMAND_TIMEOUT,
+        "timeout": POOL_TIMEOUT,
         "socket_timeout": COMMAND_TIMEOUT,
         "socket_connect_timeout": COMMAND_TIMEOUT,
     }
