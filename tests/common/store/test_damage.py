@@ -10,7 +10,8 @@ import redis
 from clawspan_common.errors import DataLoss, FailedPrecondition, Unavailable
 from clawspan_common.store.interface import NewEvent, Retention, Rewound
 from clawspan_common.store.redis import RedisStore
-from clawspan_common.store.sqlite import SqliteStore
+from clawspan_common.store.sqlite import SqliteStore, records
+from clawspan_common.store.sqlite.database import clock
 from tests.support.redis_server import RedisServer
 
 
@@ -66,6 +67,14 @@ async def test_trimming_gives_the_disk_space_back(sqlite):
     with closing(sqlite3.connect(path)) as connection:
         assert connection.execute("PRAGMA freelist_count").fetchone() == (0,)
         assert connection.execute("PRAGMA page_count").fetchone()[0] < 25
+
+
+async def test_a_dead_holders_lease_lapses_although_the_clock_was_set_back(sqlite, monkeypatch):
+    space, _ = sqlite
+    assert await space.leases.acquire("login", 10)
+    for seconds, free in ((-3600, False), (-3595, False), (-3589, True)):
+        monkeypatch.setattr(records, "clock", lambda s=seconds: clock() + s * 10**6)
+        assert bool(await space.leases.acquire("login", 10)) == free
 
 
 async def test_a_newer_redis_format_is_refused_before_any_write(own_redis):

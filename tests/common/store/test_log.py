@@ -115,14 +115,6 @@ async def test_retention_by_age_keeps_the_head_and_the_watermarks(log):
     assert await log.marks("a") == {"m": b"1"}
 
 
-async def test_a_dropped_log_leaves_nothing_and_takes_nothing_else(log):
-    await log.append([*events("b", 1), *events("a", 3), NewEvent("a", "k", b"", ("m", b"1"))])
-    await log.trim(KEEP_ALL._replace(max_events_per_log=2))
-    await log.drop("a")
-    assert (await keys(log), await log.marks("a"), await log.trimmed()) == (["0"], {}, {})
-    assert all(await log.append(events("a", 3)))
-
-
 async def test_spaces_do_not_see_each_other(space, open_another):
     await space.log.append(events("a", 1))
     await space.records.put("k", b"")

@@ -81,9 +81,6 @@ class EventLog(Protocol):
     async def set_marks(self, log: str, marks: Mapping[str, bytes | None]) -> None:
         """Set watermarks without an event; None removes one."""
 
-    async def drop(self, log: str) -> None:
-        """Forget a log with its events and watermarks."""
-
 
 class Records(Protocol):
     async def get(self, key: str) -> Record | None: ...

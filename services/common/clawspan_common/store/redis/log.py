@@ -55,7 +55,7 @@ class RedisLog:
             if woken:
                 if events := await self.read(after, limit):
                     return events
-                seen = woken[0][1][0][0]  # What woke us has been trimmed or dropped since.
+                seen = woken[0][1][0][0]  # What woke us has been trimmed since.
         return await self.read(after, limit) if timeout <= 0 else []
 
     async def head(self) -> int:
@@ -83,9 +83,6 @@ class RedisLog:
         for name, value in marks.items():
             fields += (name, int(value is not None), value or b"")
         await self._keys.run("set_marks", log, *fields)
-
-    async def drop(self, log: str) -> None:
-        await self._keys.run("drop", log)
 
     async def _hash(self, name: str) -> dict[str, bytes]:
         flat = await self._keys.run("hash", name)

@@ -134,13 +134,6 @@ function op.set_marks(log)
   end
 end
 
-function op.drop(log)
-  call('UNLINK', P .. 'events:' .. log, P .. 'keys:' .. log, P .. 'marks:' .. log)
-  call('ZREM', P .. 'heads', log)
-  call('HDEL', P .. 'bytes', log)
-  call('HDEL', P .. 'trimmed', log)
-end
-
 local function remove(key)
   call('HDEL', P .. 'revisions', key)
   call('ZREM', P .. 'index', key)

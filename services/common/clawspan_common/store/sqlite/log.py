@@ -114,11 +114,6 @@ class SqliteLog:
                 else:
                     sql.execute(SET_MARK, (log, name, value))
 
-    async def drop(self, log: str) -> None:
-        with self._db.transaction() as sql:
-            for table in ("events", "logs", "marks"):
-                sql.execute(f"DELETE FROM {table} WHERE log = ?", (log,))
-
 
 def _wake(waiter: asyncio.Future[None]) -> None:
     if not waiter.done():

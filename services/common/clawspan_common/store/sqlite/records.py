@@ -8,6 +8,8 @@ from clawspan_common.store.sqlite.database import Database, clock, next_number, 
 
 LIVE = "(expires IS NULL OR expires > ?)"
 HELD = "name = ? AND fence = ? AND expires > ?"
+#: A lease that outlasts a new one by this many seconds was taken before the clock was set back.
+IMPLAUSIBLE = 120.0
 
 
 def _expiry(ttl: float) -> int:
@@ -80,6 +82,8 @@ class SqliteLeases:
     async def acquire(self, name: str, ttl: float) -> Lease | None:
         with self._db.transaction() as sql:
             sql.execute("DELETE FROM leases WHERE expires <= ?", (clock(),))
+            shorten = "UPDATE leases SET expires = ? WHERE name = ? AND expires > ?"
+            sql.execute(shorten, (_expiry(ttl), name, _expiry(ttl + IMPLAUSIBLE)))
             if sql.execute("SELECT 1 FROM leases WHERE name = ?", (name,)).fetchone():
                 return None
             lease = Lease(name, _next_revision(sql))
