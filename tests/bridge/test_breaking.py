@@ -1,5 +1,6 @@
 """A machine or a Gateway that misbehaves gives a clear error or a gap, and then all goes on."""
 
+import asyncio
 import json
 import os
 import resource
@@ -13,12 +14,16 @@ from types import SimpleNamespace
 import pytest
 from websockets.asyncio.server import broadcast
 
+from clawspan_bridge.gateway import connection
+from clawspan_bridge.gateway.address import Address
+from clawspan_bridge.gateway.device import Device
+from clawspan_bridge.gateway.protocol import SCOPES
 from clawspan_cli.simulated import wire
 from clawspan_cli.simulated.driver import SimulatedGateway
 from clawspan_cli.simulated.sessions import Entry
 from clawspan_cli.simulated.wire import Refusal
 from tests.bridge.support import OWNER_CHAT, PERMISSION
-from tests.support.waiting import until
+from tests.support.waiting import GUARD, until
 
 OTHER_CHAT = "agent:main:other"
 
@@ -129,6 +134,18 @@ def test_a_jump_of_the_gateways_clock_loses_nothing(seconds, ticked, quiet, serv
     quiet.write("missed")
     quiet.start()
     assert client.texts(2, session_key=OWNER_CHAT) == ["before", "missed"]
+
+
+async def test_a_jump_of_our_clock_ends_the_connection_whose_skew_it_falsifies(monkeypatch):
+    with SimulatedGateway(tick_ms=200) as gateway:
+        address = Address(gateway.url, gateway.token)
+        async with connection.open_connection(address, Device(bytes(32)), SCOPES) as opened:
+            later = SimpleNamespace(time=lambda: time.time() + 3600, monotonic=time.monotonic)
+            async with asyncio.timeout(GUARD):
+                listening = asyncio.create_task(opened.listen(lambda *_: None))
+                await opened.call("sessions.list", {})
+                monkeypatch.setattr(connection, "time", later)
+                assert "clock" in await listening
 
 
 def test_a_reset_that_was_followed_but_not_announced_gives_no_gap(quiet, serve, set_clock):

@@ -87,6 +87,15 @@ def test_a_refused_repeat_does_not_say_that_the_first_call_failed(gateway, serve
     assert client.response(call)["result"]["content"][0]["text"].startswith("sent")
 
 
+def test_a_repeat_that_cannot_sign_in_does_not_say_that_the_first_call_failed(gateway, own_serve):
+    client = own_serve(gateway)
+    gateway.swallow("send")
+    call = start_send(client, gateway, "once")
+    gateway.change_token("another-token")
+    own_serve.kill_daemon()
+    assert "unknown whether" in client.response(call)["result"]["content"][0]["text"]
+
+
 def test_a_channels_refusal_is_an_error_and_frees_the_key(gateway, serve):
     client, draft = serve(gateway), WHERE | {"text": "again", "idempotency_key": "refused"}
     inbound = client.data("messages_read", **WHERE)["messages"][0]["__openclaw"]["id"]

@@ -14,7 +14,8 @@ def say(quiet, monkeypatch):
 
     def by_own_channel(session, entry):
         meta = inbound(session, entry)
-        meta["transport"]["channel"] = entry.text.split()[0]
+        channel = entry.text.split()[0]
+        meta["transport"]["channel"] = None if channel == "ui" else channel
         return meta
 
     def on(channel):
@@ -42,6 +43,18 @@ def test_another_channels_messages_cannot_be_read_or_found(quiet, serve, say):
     assert len(serve(quiet).data("messages_read", **where)["messages"]) == 4
 
 
+def test_what_is_typed_into_openclaws_own_ui_belongs_to_no_channel(quiet, serve, say):
+    limited, free = serve(quiet, "--channel", "telegram"), serve(quiet)
+    say("telegram")
+    quiet.write("ui question", session_key=MAIN)
+    quiet.write("ui answer", session_key=MAIN, role="assistant")
+    limited.data("messages_send", session_key=MAIN, text="ours")
+    assert limited.texts(3) == ["telegram question", "telegram answer", "ours"]
+    read = limited.data("messages_read", session_key=MAIN)["messages"]
+    assert "ui question" not in str(read) and "ui answer" not in str(read)
+    assert free.pushed(2) == ["telegram question", "ui question"]
+
+
 def test_a_catch_up_gives_each_message_its_own_channel(quiet, serve, say):
     limited, free = serve(quiet, "--channel", "telegram"), serve(quiet)
     quiet.stop(kill=True)
@@ -52,3 +65,7 @@ def test_a_catch_up_gives_each_message_its_own_channel(quiet, serve, say):
     assert limited.pushed(1) == ["telegram question"]
     assert free.pushed(2) == ["signal question", "telegram question"]
     assert free.polled(channel="signal") == ["signal question", "signal answer"]
+    quiet.stop(kill=True)
+    quiet.write("a late reply", session_key=MAIN, role="assistant")
+    quiet.start()
+    assert limited.texts(3)[-1] == "a late reply"

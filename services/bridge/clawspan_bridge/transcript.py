@@ -7,6 +7,8 @@ import msgspec
 from clawspan_common.mcp.jsonrpc import Json
 
 META = "__openclaw"
+#: The `model` of the entry that a send leaves in the transcript.
+MIRROR = "delivery-mirror"
 
 
 class Row(msgspec.Struct, rename="camel", kw_only=True):
@@ -53,14 +55,18 @@ class Row(msgspec.Struct, rename="camel", kw_only=True):
         return bool(channel) and channel not in self.key.lower().split(":")
 
     def channels_of(self, messages: list[Json], first: str = "") -> list[str]:
-        """A reply belongs where the message before it came from; `first` if none is before it."""
+        """A reply belongs where the message before it came from; `first` if none is before it.
+
+        What a person types into OpenClaw's own UI came by no channel.
+        """
         if not self.gathers_channels():
             return [self.channel_name()] * len(messages)
         found, channel = [], first
         for message in messages:
-            transport = meta_of(message).get("transport")
-            if isinstance(transport, dict) and transport.get("channel"):
-                channel = str(transport["channel"]).lower()
+            if message.get("role") == "user":
+                transport = meta_of(message).get("transport")
+                named = transport.get("channel") if isinstance(transport, dict) else None
+                channel = str(named or "").lower()
             found.append(channel)
         return found
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from clawspan_bridge import transcript
 from clawspan_bridge.chat.conversations import Place, locate
-from clawspan_bridge.events.catchup import list_sessions
 from clawspan_bridge.gateway import history
+from clawspan_bridge.gateway.sessions import list_sessions
 from clawspan_bridge.transcript import History
 from clawspan_bridge.view import Gateway, View
 from clawspan_common.errors import InvalidArgument, NotFound, PermissionDenied

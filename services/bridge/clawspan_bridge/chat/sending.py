@@ -23,7 +23,13 @@ from clawspan_bridge.events.entry import now_ms
 from clawspan_bridge.gateway.connection import Unanswered
 from clawspan_bridge.gateway.protocol import State
 from clawspan_bridge.view import View
-from clawspan_common.errors import ClawspanError, InvalidArgument, OutcomeUnknown, Unavailable
+from clawspan_common.errors import (
+    ClawspanError,
+    FailedPrecondition,
+    InvalidArgument,
+    OutcomeUnknown,
+    Unavailable,
+)
 from clawspan_common.mcp.jsonrpc import Json
 from clawspan_common.rpc.access import Scope
 from clawspan_common.store.interface import ABSENT
@@ -63,8 +69,8 @@ async def _send(view: View, draft: Draft) -> Json:
         names = [digest(view.caller.name, draft.key, index) for index in range(len(parts))]
         try:
             place = await locate(view, draft.session_key, draft.gateway, anywhere=draft.anywhere)
-        except Unavailable as error:
-            if await ledger.intent(names[0]):
+        except (Unavailable, FailedPrecondition) as error:
+            if (earlier := await ledger.intent(names[0])) and earlier[0].boot_id:
                 raise _unknown(error.message) from error
             raise
         audited.target = place.label

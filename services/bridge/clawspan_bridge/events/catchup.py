@@ -2,7 +2,7 @@
 
 import asyncio
 import heapq
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -14,14 +14,11 @@ from clawspan_bridge.gateway import history
 from clawspan_bridge.gateway.connection import Connection
 from clawspan_bridge.gateway.protocol import MALFORMED
 from clawspan_bridge.records import soon_over
-from clawspan_bridge.transcript import Described, History, Listing, Row
+from clawspan_bridge.transcript import Described, History, Row
 from clawspan_common.errors import ClawspanError, InvalidArgument
 from clawspan_common.mcp.jsonrpc import Json
 from clawspan_common.store.interface import NewEvent
 
-LIST_PAGE = 1000
-#: A deletion shifts later rows up, so pages overlap by this many.
-LIST_OVERLAP = 20
 FIRST_PAGE = 50
 #: A session's `updatedAt` is written apart from its messages, so it can be a little behind.
 UPDATE_SLACK_MS = 60_000
@@ -36,24 +33,8 @@ class Missed(NamedTuple):
     messages: list[Json]
     #: When the session was reset, if that cut off part of what was missed; 0 if that is unknown.
     cut_at: int | None = None
-
-
-async def list_sessions(connection: Connection) -> tuple[dict[str, Row], int]:
-    """Every session, newest first, and the Gateway's time before the listing."""
-
-    async def page(offset: int) -> Listing:
-        params = {"limit": LIST_PAGE, "offset": offset, "archived": "all"}
-        return await connection.call_as(Listing, "sessions.list", params)
-
-    first = last = await page(0)
-    rows, offset = {row.key: row for row in first.sessions}, 0
-    while last.has_more and len(last.sessions) > LIST_OVERLAP:
-        offset += len(last.sessions) - LIST_OVERLAP
-        last = await page(offset)
-        rows |= {row.key: row for row in last.sessions}
-    if offset:  # A session written to meanwhile has moved to the first page.
-        rows |= {row.key: row for row in (await page(0)).sessions}
-    return rows, first.ts
+    #: Some of those before them, which tell what a first reply answers.
+    earlier: Sequence[Json] = ()
 
 
 def _may_have_changed(row: Row, synced: int) -> bool:
@@ -79,13 +60,13 @@ async def _missed_messages(connection: Connection, key: str, mark: Mark) -> Miss
         page = await _page(connection, key, params)
         # Times decide only where the id cannot, since the Gateway's clock may have been set back.
         by_id = mark.message_id and mark.message_id in map(transcript.id_of, page.messages)
-        for message in reversed(page.messages):
+        for index, message in reversed([*enumerate(page.messages)]):
             written = transcript.written_at(message)
             kind = transcript.meta_of(message).get("kind")
             if kind == "reset" and (by_id or written > mark.at):
                 return Missed([*reversed(found.values())], written)
             if transcript.id_of(message) == mark.message_id if by_id else 0 < written < mark.at:
-                return Missed([*reversed(found.values())])
+                return Missed([*reversed(found.values())], earlier=page.messages[: index + 1])
             if not kind and message.get("role") != "toolResult":  # Neither is ever broadcast.
                 found.setdefault(transcript.id_of(message), message)
         if len(found) > RETENTION.max_events_per_log or not (page.has_more and page.next_offset):
@@ -149,7 +130,8 @@ class CatchUp:
             gap = self._gap(row.key, row.channel_name(), mark, cause, at)
             moved = marks.session_mark(row.key, Mark("", missed.cut_at or mark.at))
             events.append((missed.cut_at, gap._replace(mark=moved)))
-        for message, channel in zip(missed.messages, row.channels_of(missed.messages), strict=True):
+        channels = row.channels_of([*missed.earlier, *missed.messages])[len(missed.earlier) :]
+        for message, channel in zip(missed.messages, channels, strict=True):
             events.append((transcript.written_at(message), self._event(row, message, channel)))
         if events:
             self.new_marks.pop(marks.SESSION + row.key, None)

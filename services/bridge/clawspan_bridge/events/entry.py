@@ -73,7 +73,7 @@ def _message_body(row: Row, message: Json, channel: str, *, from_owner: bool) ->
     ids = {"sessionKey": row.key, "messageId": message_id, **({"messageSeq": seq} if seq else {})}
     body = {"type": MESSAGE, **ids, "role": str(message.get("role") or "")}
     raw = {**ids, "sessionId": row.session_id, "agentId": row.agent_id, "message": message}
-    if (route := row.route()) and route["channel"] == channel:
+    if (route := row.route()) and channel in ("", route["channel"]):
         body["conversation"] = {"sessionKey": row.key, **route, "updatedAt": None}
         raw |= {f"last{name[0].upper()}{name[1:]}": value for name, value in route.items()}
     if text := transcript.text_of(message):

@@ -100,7 +100,7 @@ class Feed:
                     self._take(events)
                 self.trouble.clear()
             except Exception as error:
-                self.trouble.note(error)
+                self.trouble.note(error, "all events")
                 await asyncio.sleep(RETRY_SECONDS)
 
     async def _skip_trimmed(self) -> None:

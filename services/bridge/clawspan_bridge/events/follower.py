@@ -18,7 +18,7 @@ from clawspan_bridge import transcript
 from clawspan_bridge.events import marks
 from clawspan_bridge.events.appender import Appender
 from clawspan_bridge.events.approvals import OpenApprovals, session_of
-from clawspan_bridge.events.catchup import CatchUp, list_sessions
+from clawspan_bridge.events.catchup import CatchUp
 from clawspan_bridge.events.entry import admin_log, message_event, new_event, now_ms
 from clawspan_bridge.events.marks import Mark
 from clawspan_bridge.events.trouble import Trouble
@@ -26,6 +26,7 @@ from clawspan_bridge.gateway import history
 from clawspan_bridge.gateway.address import Address
 from clawspan_bridge.gateway.connection import SKIPPED, Connection, Unanswered
 from clawspan_bridge.gateway.protocol import MALFORMED
+from clawspan_bridge.gateway.sessions import list_sessions
 from clawspan_bridge.transcript import Row
 from clawspan_common.mcp.jsonrpc import Json, encode
 from clawspan_common.metrics import Counter
@@ -39,6 +40,8 @@ BATCH = 250
 #: What may wait for the store. Past it messages are let go, and a catch-up finds them again.
 MAX_WAITING = 10_000
 FIRST_RETRY, LAST_RETRY = 0.05, 1.0
+#: Each attempt lists every session, so a failure that needs a person is tried less often.
+TROUBLED_RETRY = 3.0
 
 
 class _Payload(Row):
@@ -62,13 +65,15 @@ class Follower:
     def __init__(self, address: Address, appender: Appender, *, admin: bool) -> None:
         self.log = address.log
         self.trouble = Trouble()
-        #: For the metrics.
+        #: For the metrics and the log.
         self.name = "default"
         #: Set while the log lacks nothing that was written before the current connection.
         self.caught_up = asyncio.Event()
         self.approvals: OpenApprovals | None = None
         #: The channel of each session, which approvals do not name.
         self.channels: dict[str, str] = {}
+        #: Of each session that gathers channels, the one that a reply now belongs to.
+        self._asked_on: dict[str, str] = {}
         self._appender, self._admin = appender, admin
         self._connection: Connection | None = None
         self._skew = 0
@@ -138,7 +143,10 @@ class Follower:
 
     def _event(self, payload: _Payload, message: Json) -> NewEvent:
         owner = payload.sender_is_owner is True
-        (channel,) = payload.channels_of([message], payload.channel_name())
+        channel = payload.channel_name()
+        if payload.gathers_channels() and message.get("model") != transcript.MIRROR:
+            (channel,) = payload.channels_of([message], self._asked_on.get(payload.key, channel))
+            self._asked_on[payload.key] = channel
         return message_event(
             self.log, payload, message, channel, self._skew, from_owner=owner, recovered=False
         )
@@ -148,6 +156,7 @@ class Follower:
             return
         if payload.reason == "delete":
             self.channels.pop(key, None)
+            self._asked_on.pop(key, None)
             self._queue({marks.SESSION + key: None})
             return
         self._note_session(payload)
@@ -188,6 +197,7 @@ class Follower:
             self._current_at = now_ms() - self.lag_ms()
             self.note_outage()
         self._behind = True
+        self._asked_on.clear()
         self.caught_up.clear()
         self._work.set()
 
@@ -204,10 +214,10 @@ class Follower:
                     await self._drain()
                 except Exception as error:
                     if not isinstance(error, Unanswered):  # The link reports that.
-                        self.trouble.note(error)
+                        self.trouble.note(error, f"the events of {self.name}")
                     self._fall_behind()
                     await asyncio.sleep(delay)
-                    delay = min(delay * 2, LAST_RETRY)
+                    delay = min(delay * 2, TROUBLED_RETRY if self.trouble.error else LAST_RETRY)
                 else:
                     delay = FIRST_RETRY
                     await self._work.wait()

@@ -23,11 +23,11 @@ class Trouble:
     def failing(self) -> bool:
         return self._began is not None
 
-    def note(self, failure: Exception) -> None:
+    def note(self, failure: Exception, what: str) -> None:
         known = failure if isinstance(failure, ClawspanError) else None
         if self._began is None:
             self._began = time.monotonic()
-            log.warning("events are held up: %s", failure, exc_info=not known and failure)
+            log.warning("%s are held up: %s", what, failure, exc_info=not known and failure)
         if self.error or (soon_over(failure) and time.monotonic() - self._began < STORE_PATIENCE):
             return
         cause = known or ClawspanError("`clawspan logs` has the details.")

@@ -30,6 +30,7 @@ Shape = TypeVar("Shape")
 
 HANDSHAKE_TIMEOUT = 15.0
 CALL_TIMEOUT = 180.0
+CLOCK_JUMP = 5.0
 #: The Gateway drops a client once it has 50 MiB queued for it, so no frame is larger.
 MAX_FRAME_BYTES = 64 << 20
 #: Reported in place of the events that a hole in `seq` stands for.
@@ -125,7 +126,7 @@ class Connection:
                 elif (answer := self._calls.get(frame.id)) and not answer.done():
                     answer.set_result(frame)
         except ConnectionClosed as closing:
-            return "it went silent" if watchdog.done() else str(closing)
+            return watchdog.result() if watchdog.done() else str(closing)
         finally:
             watchdog.cancel()
             self.closed = True
@@ -136,14 +137,22 @@ class Connection:
     def drop(self) -> None:
         self._socket.transport.abort()
 
-    async def _watch(self) -> None:
-        """Ends a connection on which two ticks in a row were due and nothing came."""
-        quiet = 0
-        while quiet < 4:
+    async def _watch(self) -> str:
+        """Ends a connection on which two ticks in a row were due and nothing came.
+
+        Also one that our clock has jumped under, as on waking: it may be dead, and `skew` is wrong.
+        """
+        quiet, origin = 0, _clock_origin()
+        while quiet < 4 and abs(_clock_origin() - origin) < CLOCK_JUMP:
             heard = self._heard
             await asyncio.sleep(self._silence_limit / 4)
             quiet = quiet + 1 if heard == self._heard else 0
         self.drop()
+        return "it went silent" if quiet == 4 else "this host slept, or its clock was set"
+
+
+def _clock_origin() -> float:
+    return time.time() - time.monotonic()
 
 
 @asynccontextmanager

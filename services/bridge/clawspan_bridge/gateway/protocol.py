@@ -17,7 +17,7 @@ from clawspan_common.errors import (
     PermissionDenied,
     Unavailable,
 )
-from clawspan_common.mcp.jsonrpc import Json
+from clawspan_common.mcp.jsonrpc import Json, without_half_pairs
 
 PROTOCOL = 4
 SCOPES = ("operator.read", "operator.write", "operator.approvals")
@@ -48,16 +48,12 @@ class Frame(msgspec.Struct):
 
 
 _decode = msgspec.json.Decoder(Frame).decode
-_ESCAPE = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)")
-
 _RESPONSE_HEAD = re.compile(rb'\{"type":"res","id":"(\d+)"')
 
 
 def parse_frame(data: bytes) -> Frame:
     """The Gateway cuts previews between UTF-16 units, and half an emoji is not valid text."""
-    if b"\\ud" in data:
-        data = _ESCAPE.sub(lambda found: b"\\ufffd" if found[1] else found[0], data)
-    return _decode(data)
+    return _decode(without_half_pairs(data) if b"\\ud" in data else data)
 
 
 def stand_in(data: bytes) -> Frame:

@@ -59,7 +59,7 @@ class Prompts:
 
 def push_frame(entry: Entry, gateway: str) -> bytes:
     """Empty for an event that is not a person's message in a chat."""
-    if entry.facts.role != "user" or not entry.facts.channel:
+    if entry.facts.role != "user" or not (entry.facts.channel or entry.summary.conversation):
         return b""
     if gateway not in entry.pushes:
         message = entry.summary
@@ -67,7 +67,7 @@ def push_frame(entry: Entry, gateway: str) -> bytes:
         meta = {
             "gateway": gateway,
             "session_key": message.session_key,
-            "channel": entry.facts.channel,
+            "channel": entry.facts.channel or route["channel"],
             "to": str(route.get("to", "")),
             "account_id": str(route.get("accountId", "")),
             "thread_id": str(route.get("threadId", "")),

@@ -72,6 +72,11 @@ def one_line(document: bytes) -> bytes:
     return document
 
 
+def without_half_pairs(document: bytes) -> bytes:
+    """JavaScript cuts strings in the middle of an emoji, and its peers take that."""
+    return _ESCAPE.sub(lambda found: rb"\ufffd" if found[1] else found[0], document)
+
+
 def parse(frame: bytes) -> Message:
     """What it returns holds no line break, so any part of it can go into a one-line frame."""
     frame = one_line(frame)
@@ -79,8 +84,7 @@ def parse(frame: bytes) -> Message:
         try:
             return _decode(frame)
         except msgspec.DecodeError:
-            # JavaScript cuts strings in the middle of an emoji, and its peers take that.
-            return _decode(_ESCAPE.sub(lambda m: rb"\ufffd" if m[1] else m[0], frame))
+            return _decode(without_half_pairs(frame))
     except msgspec.ValidationError as error:
         raise RpcError(INVALID_REQUEST, f"Not a JSON-RPC 2.0 message: {error}") from None
     except (ValueError, RecursionError) as error:
