@@ -65,6 +65,7 @@ def use_basic_react(page):
     expect(app.get_by_text(INSTANT)).not_to_have_text(first)
 
 
+@pytest.mark.timeout(300)  # It may be the one that starts and stops the shared Gateway.
 def test_an_operator_adds_logs_in_probes_publishes_and_uses_an_app(browser, machine, real_gateway):
     configure(machine, real_gateway, {})
     ui = Ui(machine)
