@@ -44,6 +44,7 @@ def test_a_message_too_large_for_a_history_page_is_caught_up_whole(quiet, serve)
     quiet.start()
     (event,) = client.events(1)
     assert (event["text"], event["senderIsOwner"]) == (text, True)
+    assert client.pushed(1) == [text]
 
 
 @pytest.mark.parametrize("fault", ["lose_events", "drop_connections", "go_silent"])
