@@ -32,12 +32,12 @@ def doctor(
     ) -> pb.CheckServersResponse:
         if fix:
             repaired = await registry.RepairServers(
-                pb.RepairServersRequest(origin=origin, name=name)
+                pb.RepairServersRequest(origin=origin, name=name or "")
             )
             repairs.extend(repaired.repairs)
         with waiting("Probing…", wanted=probe):
             return await registry.CheckServers(
-                pb.CheckServersRequest(origin=origin, name=name, probe=probe)
+                pb.CheckServersRequest(origin=origin, name=name or "", probe=probe)
             )
 
     answer = calls.ask(check)

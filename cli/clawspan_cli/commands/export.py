@@ -51,7 +51,7 @@ def export(
             pb.ExportServersRequest(
                 origin=origin,
                 client=client,
-                agent=agent,
+                agent=agent or "",
                 via_hub=via_hub,
                 hub=hub,
                 reveal=reveal or bool(target),

@@ -23,7 +23,7 @@ def probe(
     name: calls.NameOrAll = None, as_json: Annotated[bool, output.JSON_OPTION] = False
 ) -> None:
     """Connect to the enabled servers and list what they offer. Exits 1 if any fails."""
-    results = calls.ask(lambda registry, origin: _collect(registry, origin, name))
+    results = calls.ask(lambda registry, origin: _collect(registry, origin, name or ""))
     if as_json:
         output.print_json(documents.probe(results))
     elif results:
@@ -38,7 +38,7 @@ def probe(
 
 
 async def _collect(
-    registry: "RegistryServiceAsyncStub", origin: Origin | None, name: str | None
+    registry: "RegistryServiceAsyncStub", origin: Origin | None, name: str
 ) -> list[pb.ServerProbe]:
     names: list[str] = []
     results: dict[str, pb.ServerProbe] = {}

@@ -43,7 +43,7 @@ def publish(
                 origin=oneshot.origin(peers, "registry"),
                 selection=selection,
                 dry_run=dry_run,
-                hub_address=hub,
+                hub_address=hub or "",
                 registry_address=endpoint.address if endpoint and not endpoint.local else "",
             )
         )

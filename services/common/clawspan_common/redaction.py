@@ -30,16 +30,15 @@ _URL = re.compile(r"(?<![\w+.-])[A-Za-z][\w+.-]{0,30}://[^\s\"'<>]+")
 _USERINFO = re.compile(r"(?<=://)([^/?#]*)@")
 _USER = re.compile(rf"((?:{_REFERENCE}|[^:])*)(?::(.*))?", re.DOTALL)
 _PARAMETER = re.compile(r"(?<=[?&#;])([^=&#?;]+)=([^&#]*)")
-_PAIR = re.compile(
-    r"(?<![\w.-])(?<!\$\{)([\w.-]{1,80})([\"']?[ \t]*[=:](?!//)[ \t]*)"
-    rf"(?=(\"[^\"]*\"|'[^']*'|(?:{_SCHEME})?[^\s\"'&;,]+))"
-)
+_PAIR = re.compile(r"(?<![\w.-])(?<!\$\{)([\w.-]{1,80})[\"']?[ \t]*[=:](?!//)[ \t]*")
+_VALUE = re.compile(rf"\"[^\"]*\"?|'[^']*'?|(?:{_SCHEME})?[^\s\"'&;,]+")
+_FLAG = re.compile(r"(?<!\S)(--[\w-]{1,80})([ \t]+)(?!--)(\"[^\"]*\"|'[^']*'|\S+)")
 _BEARER = re.compile(r"(?i)\b(bearer[ \t]+)([\w.~+/=-]{8,})")
 #: Well-known kinds of token, by their shape.
 _TOKEN = re.compile(
     r"(?<![A-Za-z0-9])(?:(?:sk|[sr]k_live|[sr]k_test|gh[pousr]|github_pat|glpat|xox[a-z]|xapp|npm"
     r"|hf|ntn|pplx|tvly|lin_api)[-_](?=[\w-]{0,200}[0-9A-Z])[\w-]{16,}|A[KS]IA[A-Z0-9]{16}"
-    r"|AIza[\w-]{30,}|eyJ[\w-]{8,2000}\.[\w-]{8,}\.[\w-]*)"
+    r"|AIza[\w-]{30,}|(?<![-_])eyJ[\w-]{8,2000}\.[\w-]{8,}\.[\w-]*)"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*-----)?"
 )
 #: A part of a path that is too long and too random to be a word, as in a webhook's address.
@@ -70,7 +69,7 @@ def redact_args(args: Sequence[str]) -> list[str]:
         flag, equals, value = arg.partition("=")
         if _takes_secret(before, arg) and not arg.startswith("--"):
             result.append(_masked(arg))
-        elif equals and flag.startswith("-") and is_secret_name(flag):
+        elif equals and re.fullmatch(r"[\w.-]+", flag) and is_secret_name(flag):
             result.append(f"{flag}={_masked(value)}")
         else:
             result.append(redact_text(arg))
@@ -85,7 +84,8 @@ def redact_text(text: str, known: Iterable[str] = ()) -> str:
     if not _CLUE.search(text):
         return text
     text = _URL.sub(lambda match: _redact_url(match[0], keep_user=True), text)
-    text = _BEARER.sub(rf"\1{MASK}", _redact_pairs(text))
+    text = _FLAG.sub(_redact_flag, _redact_pairs(text))
+    text = _BEARER.sub(rf"\1{MASK}", text)
     return _TOKEN.sub(MASK, text)
 
 
@@ -102,15 +102,22 @@ def _takes_secret(flag: str, value: str) -> bool:
     return flag.startswith("-") and "=" not in flag and is_secret_name(flag)
 
 
+def _redact_flag(match: re.Match[str]) -> str:
+    """In a whole command line, as `sh -c` takes one."""
+    flag, gap, value = match.groups()
+    secret = is_secret_name(flag) and _masked(value.strip("\"'")) != value.strip("\"'")
+    return flag + gap + MASK if secret else match[0]
+
+
 def _redact_pairs(text: str) -> str:
     """`NAME=value` and `Name: value`. A harmless pair's value may itself hold a pair."""
     parts, done = [], 0
     for match in _PAIR.finditer(text):
-        if match.start() >= done and is_secret_name(match[1]):
-            value = match[3]
-            quote = value[0] if value[0] in "\"'" else ""
-            parts += [text[done : match.end()], quote, _masked(value.strip(quote)), quote]
-            done = match.end(3)
+        is_secret = match.start() >= done and is_secret_name(match[1])
+        if is_secret and (value := _VALUE.match(text, match.end())):
+            bare = value[0].strip("\"'")
+            parts += [text[done : match.end()], value[0].replace(bare, _masked(bare), 1)]
+            done = value.end()
     return "".join(parts) + text[done:]
 
 

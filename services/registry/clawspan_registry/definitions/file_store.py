@@ -110,7 +110,7 @@ def _edited_texts(config: Config, section: Section, fronts: hub_entries.Fronts) 
     steps = [section]
     if "servers" in saved and "servers" not in section:
         # Emptied first, so that the comments around the last entry stay. A file of its own stays.
-        emptied = section | {"servers": {}}
+        emptied: Section = section | {"servers": {}}
         steps = (
             [emptied] if placement.keeps_include(config, "mcp", "servers") else [emptied, section]
         )

@@ -27,7 +27,7 @@ def masked(entry: Any) -> Any:
 
 def masked_section(section: dict[str, Any]) -> dict[str, Any]:
     servers = {name: masked(entry) for name, entry in section.get("servers", {}).items()}
-    return masked(section | {"servers": {}}) | {"servers": servers} if servers else masked(section)
+    return {key: servers if key == "servers" else masked(value) for key, value in section.items()}
 
 
 def _masked(value: Any, key: str) -> Any:
@@ -70,15 +70,11 @@ def unmasked(entry: Any, saved: Any, path: str) -> tuple[Any, list[Issue]]:
             }
         if isinstance(new, list):
             old, shown = (old, shown) if isinstance(old, list) else ([], [])
-            return [
-                restore(
-                    new[n],
-                    *((None, None) if at is None else (old[at], shown[at])),
-                    key,
-                    f"{place}.{n}",
-                )
-                for n, at in enumerate(_counterparts(new, shown))
+            pairs = [
+                (None, None) if at is None else (old[at], shown[at])
+                for at in _counterparts(new, shown)
             ]
+            return [restore(new[n], *pair, key, f"{place}.{n}") for n, pair in enumerate(pairs)]
         if old is not None and (new == OPENCLAW_MASK or (shown != old and new in (shown, MASK))):
             return old
         if new != old and _is_mask(new, key):

@@ -108,7 +108,7 @@ def _shape_issues(name: str, entry: Any) -> list[Issue]:
     path = f"mcp.servers.{name}"
     if not isinstance(entry, dict):
         return [Issue(path, "must be an object")]
-    level = [entry]
+    level: list[Any] = [entry]
     for _ in range(MAX_ENTRY_DEPTH):
         if any(isinstance(node, dict) and INCLUDE in node for node in level):
             return [Issue(path, f"has an {INCLUDE}, which can only be written by hand")]

@@ -143,7 +143,7 @@ class Operations:
             where = " It was tried from the registry's host." * snapshot.host.remote
             raise FailedPrecondition(
                 f"Nothing was saved, since the probe failed: {probe.error}\n"
-                f"A slow server needs --connect-timeout; `add --no-probe` saves one untried.{where}",
+                f"A slow server needs --connect-timeout; --no-probe saves it untried.{where}",
                 reason="PROBE_FAILED",
             )
         return probe

@@ -66,6 +66,6 @@ class Logins:
 
     async def _target(self, definition: Definition) -> pb.LoginTarget:
         """Only what tells one login from another, so that an unset header is no obstacle."""
-        entry = {key: definition.entry[key] for key in ("url", "oauth") if key in definition.entry}
+        entry = {key: value for key, value in definition.entry.items() if key in ("url", "oauth")}
         naming = replace(definition, entry=entry)
         return await resolved_target(naming, self._snapshot, self._peers, self._caller)

@@ -59,7 +59,8 @@ class Publication:
     async def run(self) -> None:
         for attempts_left in reversed(range(ATTEMPTS)):
             try:
-                return await self._attempt()
+                await self._attempt()
+                return
             except Conflict as error:
                 if error.reason != "STALE_HASH" or not attempts_left:
                     raise
