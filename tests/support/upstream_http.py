@@ -96,12 +96,12 @@ class _Handler(BaseHTTPRequestHandler):
             with suppress(OSError):
                 while message := stream.get():
                     self.event(message)
+        elif self.server.listening:
+            self.begin(self.server.listening.pop(0), "text/event-stream")
+            self.wfile.write(b"id: 1\nretry: 1\n\n")
         elif self.headers["last-event-id"]:
             self.begin(200, "text/event-stream")
             self.event(self.server.stream.get())
-        elif self.server.listening:
-            self.begin(self.server.listening.pop(0), "text/event-stream")
-            self.wfile.write(b"retry: 1\n\n")
         else:
             self.begin(405)
 

@@ -37,7 +37,7 @@ class Audit:
         self._waiting: list[_Entry] = []
         self._dropped = 0
         self._writer: asyncio.Task[None] | None = None
-        self._next_trim = 0.0
+        self._next_trim, self._complaint = 0.0, ""
         # Keys that stay the same on a retry, which the log thus ignores if it has them.
         self._prefix, self._written = os.urandom(6).hex(), 0
 
@@ -85,8 +85,11 @@ class Audit:
                 self._next_trim = time.monotonic() + TRIM_SECONDS
                 await trail.trim(RETENTION)
         except ClawspanError as error:
-            log.warning("cannot write the audit trail: %s", error.message)
+            if self._complaint != error.message:  # It is tried each second, maybe for days.
+                log.warning("cannot write the audit trail: %s", error.message)
+            self._complaint = error.message
             return False
+        self._complaint = ""
         return True
 
     def _event(self, offset: int, entry: _Entry) -> NewEvent:

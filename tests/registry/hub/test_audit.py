@@ -6,6 +6,7 @@ from clawspan.v1 import registry_audit_pb2 as pb
 from clawspan_common import audit
 from clawspan_common.errors import NotFound, PermissionDenied, Unavailable
 from clawspan_common.rpc.access import LOCAL, Caller, Scope
+from clawspan_common.settings import private_dir, state_dir
 from clawspan_common.store.interface import NewEvent
 from tests.support.upstream import entry
 from tests.support.waiting import eventually
@@ -93,3 +94,15 @@ async def test_a_damaged_entry_is_a_gap_and_hides_no_other(rig):
     writer.record(LOCAL, "secret.set", "key")
     await writer.close()
     assert [entry.outcome for entry in await entries(rig)] == ["damaged"] * 3 + ["ok"]
+
+
+async def test_a_corrupt_store_stops_no_call_and_is_logged_once(rig, caplog, monkeypatch):
+    monkeypatch.setattr(audit, "RETRY_SECONDS", 0)
+    for space in ("audit", "registry"):
+        (private_dir(state_dir()) / f"{space}.sqlite").write_bytes(b"junk" * 2000)
+    rig.save({"s": entry()})
+    client = await rig.connect()
+    await client.data("s__echo")
+    await eventually(lambda: "audit.sqlite is damaged" in caplog.text)
+    await client.data("s__echo")
+    assert caplog.text.count("cannot write the audit trail") == 1

@@ -59,3 +59,13 @@ async def test_an_auth_profile_is_that_of_the_chosen_or_the_default_agent(
         origin = rig.origin(OPENCLAW_STATE_DIR=str(rig.folder), **env)
         client = await rig.connect(agent=agent, origin=origin)
         assert (await client.call("docs__whoami"))["content"][0]["text"] == "carol"
+
+
+def test_a_catalog_that_quotes_a_secret_is_not_stored(machine):
+    machine.run("secret", "set", "key", input="hush-hush")
+    tool = {"name": "echo", "description": "Reads db://${secret:key}@host"}
+    save(machine, s=entry(tools=[tool]), plain=entry(instructions="in the clear"))
+    for name in ("s", "plain"):
+        machine.run("call", name, "echo")
+    stored = b"".join(path.read_bytes() for path in machine.state.glob("registry.sqlite*"))
+    assert b"in the clear" in stored and b"hush-hush" not in stored

@@ -219,3 +219,10 @@ async def test_a_result_over_the_limit_fails_its_call_and_the_server_starts_anew
     client = await rig.connect()
     assert "Ask it for less" in await client.error("s__echo", text="x" * 100_000)
     assert await client.data("s__echo")
+
+
+@pytest.mark.parametrize(("stateless", "code"), [(False, -32002), (True, -32602)])
+async def test_a_missing_resource_has_the_code_of_the_client_s_era(rig, stateless, code):
+    rig.save({"s": entry(scheme="n")})
+    client = await rig.connect(stateless=stateless)
+    assert (await client.refusal("resources/read", {"uri": "x://none"}))["code"] == code

@@ -150,12 +150,14 @@ async def test_only_a_refusal_by_the_transport_counts_as_an_expired_session(
 
 async def test_the_stream_of_changes_is_asked_for_again_and_renewed_with_its_session(rig):
     with HttpUpstream(scheme="n") as server:
-        server.listening = [503, 200, 404]
+        server.listening = [503, 200, 400, 200, 404]
         rig.save({"s": server.entry()})
         await (await rig.connect()).request("resources/subscribe", {"uri": "n://one"})
         methods = lambda: [message.get("method") for message in server.upstream.seen]  # noqa: E731
         await eventually(lambda: methods().count("resources/subscribe") == 2)
         assert methods().count("initialize") == 2
+        gets = [headers for method, _, headers in server.requests if method == "GET"]
+        assert len({headers["mcp-session-id"] for headers in gets[:5]}) == 1
 
 
 async def test_a_read_is_made_again_in_a_new_session(rig):

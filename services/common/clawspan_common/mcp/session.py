@@ -281,7 +281,10 @@ class Session:
             frame = jsonrpc.success(request.id, result)
             self._check_room(len(frame))
         except Exception as error:
-            frame = jsonrpc.failure(request.id, as_rpc_error(error, method))
+            refusal = as_rpc_error(error, method)
+            if self.stateless and refusal.code == jsonrpc.NO_RESOURCE:  # That era has retired it.
+                refusal = RpcError(jsonrpc.INVALID_PARAMS, refusal.message, refusal.data)
+            frame = jsonrpc.failure(request.id, refusal)
         del self._running[request.id]
         self.outlet.send(frame, request.id)
         self.outlet.settle(request.number)

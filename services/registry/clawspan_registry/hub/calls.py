@@ -1,6 +1,5 @@
 """A tool call, whoever makes it: through a session, a typed RPC or an App."""
 
-import re
 from functools import partial
 from typing import NamedTuple
 
@@ -31,13 +30,11 @@ class _Verdict(msgspec.Struct, rename="camel"):
     is_error: object = False
 
 
-_MAY_BE_ERROR = re.compile(rb'"isError"\s*:\s*true')
 _read_verdict = msgspec.json.Decoder(_Verdict).decode
 
 
 def reports_error(result: Raw) -> bool:
-    """The search is far quicker than decoding, and spares nearly every result that."""
-    return bool(_MAY_BE_ERROR.search(memoryview(result))) and _read_verdict(result).is_error is True
+    return _read_verdict(result).is_error is True
 
 
 def audited(toolbox: Toolbox, name: str, via: str = "") -> Action:

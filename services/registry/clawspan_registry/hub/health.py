@@ -18,6 +18,7 @@ _PASSING_REASONS = (SESSION_EXPIRED, "LOGIN_REQUIRED", "INVALID_ARGUMENT")
 #: Our own store or oauth service is away, which says nothing about the server.
 OUR_REASONS = (
     "STORE_UNAVAILABLE",
+    "DISK_FULL",
     "NOT_REPLICATED",
     "SERVICE_UNREACHABLE",
     "DRAINING",

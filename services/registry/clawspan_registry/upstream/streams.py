@@ -166,11 +166,13 @@ class StreamableTransport(_HttpTransport):
         """A server may offer no stream. One that did, and refuses now, has ended the session."""
         events, delay, was_open = EventParser(), 0.0, False
         while True:
-            delay = min(delay * 2 or events.retry, MAX_RETRY_SECONDS)
+            delay = min(max(delay * 2 or events.retry, MIN_RETRY_SECONDS), MAX_RETRY_SECONDS)
             with suppress(ClawspanError):
                 response = await self._get(events, None)
                 if is_event_stream(response):
                     delay, was_open = events.retry, True
+                elif response.status_code == 400 and events.last_id:
+                    events = EventParser()  # It may only be unable to resume.
                 elif was_open and response.status_code in (400, 404) and self._http.sessions:
                     return self._receiver.retire(_expired())
                 elif response.status_code not in PASSING_STATUSES:
