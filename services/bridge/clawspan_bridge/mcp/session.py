@@ -161,8 +161,7 @@ class ChatSession(Session):
         try:
             return await resources.read(self._view, uri)
         except NotFound as error:
-            code = jsonrpc.INVALID_PARAMS if self.stateless else jsonrpc.NO_RESOURCE
-            raise RpcError(code, error.message, {"uri": uri}) from None
+            raise RpcError(jsonrpc.NO_RESOURCE, error.message, {"uri": uri}) from None
 
     async def _send_prompt(self, request: claude.PermissionRequest, key: str) -> None:
         named = re.fullmatch(r"([^:/]+)/(.+)", self._relay)
