@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from clawspan_common.errors import InvalidArgument
-from clawspan_common.rpc.listeners import is_loopback
+from clawspan_common.rpc.endpoints import is_loopback
 from clawspan_common.settings import PREFIX, setting
 
 _AUTHORITY = r"(?P<host>[a-z0-9._-]+|\[[0-9a-f:.]+\])(?::(?P<port>[0-9]{1,5}))?"

@@ -1,11 +1,13 @@
 import asyncio
 import random
 import socket
+from unittest.mock import AsyncMock
 
 import pytest
 
 from clawspan.v1 import bridge_gateways_pb2 as gateways
 from clawspan_common import errors
+from clawspan_common.rpc import balancer
 from clawspan_common.rpc.channel import bearer, blocking_channel
 from clawspan_common.rpc.endpoints import Endpoint, split_address
 from clawspan_common.rpc.health import Health
@@ -48,6 +50,27 @@ async def test_calls_are_spread_over_the_addresses_of_a_name(serve, connect):
     except errors.FailedPrecondition:
         pytest.xfail("this machine has no IPv6 loopback")
     await until_all_were_called(connect(f"localhost:{port}"), (first, second))
+
+
+async def test_a_name_is_connected_to_anew_only_for_an_address_not_seen_lately(monkeypatch):
+    answers, opened = list("aababc"), []
+
+    async def look_up(*_):
+        return [(answers.pop(0) if answers else "c",)]
+
+    def open_channel(*_):
+        opened.append(len(answers))
+        return AsyncMock()
+
+    monkeypatch.setattr(asyncio.get_running_loop(), "getaddrinfo", look_up)
+    monkeypatch.setattr(balancer, "async_channel", open_channel)
+    monkeypatch.setattr(balancer, "LOOKUP_SECONDS", 0)
+    replicas = balancer.Balancer(Endpoint("bridge", "localhost:1"))
+    while answers:
+        await replicas.pick()
+        await asyncio.sleep(0)
+    await replicas.close()
+    assert opened == [6, 3, 0]
 
 
 @pytest.mark.parametrize("read_only", [True, False])

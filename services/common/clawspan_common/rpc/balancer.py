@@ -3,14 +3,19 @@
 import asyncio
 import random
 import time
+from collections import deque
+from contextlib import suppress
 
 import grpc
 
 from clawspan_common.rpc.channel import async_channel, client_certificates
-from clawspan_common.rpc.endpoints import Endpoint
+from clawspan_common.rpc.endpoints import Endpoint, split_address
 
 State = grpc.ChannelConnectivity
 CERTIFICATE_CHECK_SECONDS = 1.0
+LOOKUP_SECONDS = 1.0
+#: Some name servers give a few of the addresses in turn, which must not look new each time.
+REMEMBERED_LOOKUPS = 60
 
 
 class Balancer:
@@ -21,13 +26,18 @@ class Balancer:
         self._certificates = client_certificates(endpoint)
         self._checked = time.monotonic()
         self._turn = random.randrange(len(self._addresses))
-        #: Those opened with older certificates stay open for the streams that they carry.
+        self._found = {name: deque[set[object]]([], REMEMBERED_LOOKUPS) for name in self._addresses}
+        self._lookup: asyncio.Task[None] | None = None
+        self._local = endpoint.local
+        #: Those that newer ones have replaced stay open for the streams that they carry.
         self._opened: list[grpc.aio.Channel] = []
         self._channels = self._open()
 
     async def pick(self) -> grpc.aio.Channel:
         """The next connected replica. When all have failed it is any one, whose call says why."""
         self._follow_certificates()
+        if not self._local and (not self._lookup or self._lookup.done()):
+            self._lookup = asyncio.create_task(self._follow_names())
         channels = self._channels
         while len(channels) > 1:
             states = {channel: channel.get_state(try_to_connect=True) for channel in channels}
@@ -40,6 +50,8 @@ class Balancer:
         return channels[0]
 
     async def close(self) -> None:
+        if self._lookup:
+            self._lookup.cancel()
         for channel in self._opened:
             await channel.close()
 
@@ -47,6 +59,17 @@ class Balancer:
         channels = [async_channel(address, self._certificates) for address in self._addresses]
         self._opened += channels
         return channels
+
+    async def _follow_names(self) -> None:
+        """gRPC looks a name up again only when a connection ends, and so misses a new replica."""
+        for address, recent in self._found.items():
+            with suppress(OSError, UnicodeError):  # The channel's own lookup reports it.
+                answers = await asyncio.get_running_loop().getaddrinfo(*split_address(address))
+                found: set[object] = {answer[-1] for answer in answers}
+                if recent and found.difference(*recent):
+                    self._channels = self._open()
+                recent.append(found)
+        await asyncio.sleep(LOOKUP_SECONDS)
 
     def _follow_certificates(self) -> None:
         if self._certificates and time.monotonic() - self._checked > CERTIFICATE_CHECK_SECONDS:

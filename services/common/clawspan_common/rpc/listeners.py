@@ -1,8 +1,7 @@
 """What every TCP listener must satisfy, whether it speaks gRPC or HTTP."""
 
 from clawspan_common.errors import FailedPrecondition
-from clawspan_common.rpc.endpoints import is_loopback as is_loopback
-from clawspan_common.rpc.endpoints import split_address
+from clawspan_common.rpc.endpoints import is_loopback, split_address
 from clawspan_common.rpc.tls import serves_tls
 from clawspan_common.settings import switch
 

@@ -38,8 +38,8 @@ READ_GRACE = 1.0
 TCP_OPTIONS = [
     *keepalive_options(4 * KEEPALIVE_MS),
     ("grpc.http2.min_ping_interval_without_data_ms", KEEPALIVE_MS // 2),
-    # Clients look a name up again only when a connection ends, so this is how they find new
-    # replicas. Streams on the old connection carry on.
+    # This is how clients behind a load balancer's one address come to use new replicas. Streams
+    # on the old connection carry on.
     ("grpc.max_connection_age_ms", 5 * 60_000),
 ]
 

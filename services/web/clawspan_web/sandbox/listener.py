@@ -12,8 +12,8 @@ from starlette.types import Receive, Scope, Send
 
 from clawspan.v1 import registry_apps_pb2
 from clawspan_common.errors import ClawspanError, FailedPrecondition, InvalidArgument
+from clawspan_common.rpc.endpoints import is_loopback
 from clawspan_common.rpc.http import HttpListener
-from clawspan_common.rpc.listeners import is_loopback
 from clawspan_common.settings import PREFIX, setting
 from clawspan_web.addresses import WebOrigin, configured_origin
 from clawspan_web.guard import NO_DEVICES
