@@ -18,7 +18,7 @@ x-settings: &settings
   CLAWSPAN_BRIDGE: bridge:7700
   CLAWSPAN_REGISTRY: registry:7700
   CLAWSPAN_OAUTH: oauth:7700
-  CLAWSPAN_PUBLIC_URL: ${CLAWSPAN_PUBLIC_URL:-https://localhost:7780}
+  CLAWSPAN_PUBLIC_URL: ${CLAWSPAN_PUBLIC_URL:-}
   CLAWSPAN_TLS_CERT_FILE: /run/clawspan/secrets/tls.crt
   CLAWSPAN_TLS_KEY_FILE: /run/clawspan/secrets/tls.key
   CLAWSPAN_TLS_CA_FILE: /run/clawspan/secrets/ca.crt

@@ -49,6 +49,13 @@ def new_key() -> bytes:
     return ec.generate_private_key(ec.SECP256R1()).private_bytes(PEM, *plain)
 
 
+def name_of(host: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ipaddress.ip_address(host))
+    except ValueError:
+        return x509.DNSName(host)
+
+
 def certificate(subject: str, key: bytes, hosts: list[str]) -> bytes:
     """Without `hosts`, the authority's own."""
     own, signer = (
@@ -67,10 +74,7 @@ def certificate(subject: str, key: bytes, hosts: list[str]) -> bytes:
         )
     )
     if hosts:
-        loopback = x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
-        draft = draft.add_extension(
-            x509.SubjectAlternativeName([*map(x509.DNSName, hosts), loopback]), False
-        )
+        draft = draft.add_extension(x509.SubjectAlternativeName(map(name_of, hosts)), False)
     else:
         signs_certificates = x509.KeyUsage(*[False] * 5, True, True, False, False)
         draft = draft.add_extension(signs_certificates, True)
@@ -83,7 +87,7 @@ def main() -> None:
     for service, share in SHARES.items():
         files = {name: kept(name, lambda: secrets.token_hex(32).encode()) for name in share}
         key = kept(f"{service}.key", new_key)
-        issued = certificate(service, key, [service, "localhost", *extra_names])
+        issued = certificate(service, key, [service, "localhost", "127.0.0.1", *extra_names])
         files |= {"ca.crt": authority, "tls.key": key, "tls.crt": issued}
         for name, data in files.items():
             write(

@@ -3,9 +3,11 @@
 import json
 import re
 import subprocess
+from ipaddress import ip_address
 
 import pytest
 import yaml
+from cryptography import x509
 
 from tests.support import upstream
 from tests.support.certificates import Authority
@@ -102,10 +104,34 @@ def test_that_validation_refuses_a_pod_that_runs_as_root(api):
     assert verdict.returncode and "restricted" in verdict.stderr
 
 
-@pytest.mark.parametrize("value", ["tls.mode=off", "tls.mode=certManager", "ingress.enabled=true"])
+@pytest.mark.parametrize(
+    "value",
+    [
+        *("tls.mode=off", "tls.mode=certManager", "ingress.enabled=true"),
+        *("publicUrl=a.example", "sandboxUrl=https://a.example/apps"),
+        "ingress.enabled=true,publicUrl=https://a.example,sandboxUrl=https://a.example:8443",
+    ],
+)
 def test_values_that_cannot_work_are_refused(api, value):
     refused = api.run("helm", "template", CHART, "--set", value, check=False)
     assert re.search("needs|must be", refused.stderr)
+
+
+def names_in(certificate):
+    found = x509.load_pem_x509_certificate(certificate).extensions
+    return set(found.get_extension_for_class(x509.SubjectAlternativeName).value)
+
+
+def test_an_extra_name_may_be_an_ip_address(api, network):
+    wanted = {x509.DNSName("lb.example"), x509.IPAddress(ip_address("192.0.2.9"))}
+    objects = render(api, "tls.extraNames={lb.example,192.0.2.9}")
+    secret = next(found for found in objects if "tls.crt" in found.get("data", ()))
+    assert wanted < names_in(files_of(secret)["tls.crt"])
+
+    init = compose_containers(network)["init"]
+    init.env["EXTRA_NAMES"] = "lb.example,192.0.2.9"
+    network.create(init).run(*init.command)
+    assert wanted < names_in((init.mounts["/volumes/web"][0] / "tls.crt").read_bytes())
 
 
 def test_an_upgrade_and_a_reinstall_keep_the_secrets(api):

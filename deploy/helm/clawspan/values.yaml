@@ -12,7 +12,8 @@ existingSecret: ""
 
 # Where browsers reach the web service, such as https://clawspan.example.com.
 publicUrl: ""
-# Where they reach the sandbox of MCP Apps. It must be another origin.
+# Where they reach the sandbox of MCP Apps. It must be another origin, and for the ingress
+# another host name.
 sandboxUrl: ""
 
 tls:
@@ -20,7 +21,7 @@ tls:
   mode: generated
   # Whether gRPC clients need a certificate from the same authority, besides their token.
   mutual: false
-  # Further names for the certificate, such as that of a load balancer.
+  # Further names or IP addresses for the certificate, such as those of a load balancer.
   extraNames: []
   # For certManager: an issuer that fills in ca.crt, such as {kind: ClusterIssuer, name: own-ca}.
   issuerRef: {}

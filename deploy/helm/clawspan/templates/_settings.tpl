@@ -30,6 +30,11 @@ REDIS_PASSWORD: {{ $service }}-redis-password
 {{- range without (list "bridge" "registry" "oauth") $service }}
 {{ upper . }}: {{ $name }}-{{ . }}:7700
 {{- end }}
+{{- range $key, $url := pick $values "publicUrl" "sandboxUrl" }}
+{{- if and $url (not (regexMatch "^https?://[^/?#@ ]+/?$" $url)) }}
+{{- fail (printf "%s must be an origin with no path, such as https://clawspan.example.com" $key) }}
+{{- end }}
+{{- end }}
 PUBLIC_URL: {{ quote $values.publicUrl }}
 {{- if $mesh }}
 MESH_TLS: "true"

@@ -1,5 +1,13 @@
 {{- $name := include "clawspan.name" . }}
-{{- $names := concat (list "localhost") .Values.tls.extraNames }}
+{{- $names := list "localhost" }}
+{{- $addresses := list "127.0.0.1" }}
+{{- range .Values.tls.extraNames }}
+{{- if regexMatch "^[0-9.]+$|:" . }}
+{{- $addresses = append $addresses . }}
+{{- else }}
+{{- $names = append $names . }}
+{{- end }}
+{{- end }}
 {{- range list "bridge" "registry" "oauth" "web" "redis" }}
 {{- $inside := printf "%s-%s.%s" $name . $.Release.Namespace }}
 {{- $names = concat $names (list (printf "%s-%s" $name .) $inside (printf "%s.svc" $inside) (printf "%s.svc.cluster.local" $inside)) }}
@@ -14,7 +22,7 @@
 {{- else }}
 {{- $authority = genCA (printf "%s authority" $name) 3650 }}
 {{- end }}
-{{- $issued := genSignedCert $name (list "127.0.0.1") $names 3650 $authority }}
+{{- $issued := genSignedCert $name $addresses $names 3650 $authority }}
 apiVersion: v1
 kind: Secret
 type: kubernetes.io/tls
@@ -37,7 +45,7 @@ spec:
   issuerRef: {{ toJson .Values.tls.issuerRef }}
   commonName: {{ $name }}
   dnsNames: {{ toJson (prepend $names $name) }}
-  ipAddresses: [127.0.0.1]
+  ipAddresses: {{ toJson $addresses }}
   usages: [digital signature, key encipherment, server auth, client auth]
 {{- else if not (has .Values.tls.mode (list "existingSecret" "mesh")) }}
 {{- fail "tls.mode must be generated, certManager, existingSecret or mesh" }}

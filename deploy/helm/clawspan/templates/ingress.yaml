@@ -2,6 +2,9 @@
 {{- $hosts := dict "web" (required "The ingress needs publicUrl" .Values.publicUrl | urlParse).hostname }}
 {{- with .Values.sandboxUrl }}
 {{- $_ := set $hosts "sandbox" (urlParse .).hostname }}
+{{- if eq $hosts.web $hosts.sandbox }}
+{{- fail "The ingress routes by host name, so sandboxUrl needs another one than publicUrl" }}
+{{- end }}
 {{- end }}
 apiVersion: networking.k8s.io/v1
 kind: Ingress
