@@ -89,6 +89,7 @@ def test_an_address_shows_no_secret_and_its_log_ignores_the_credential():
     address = checked_address("ws://u:hidden@localhost:1/?token=hidden", "hidden", "hidden")
     assert "hidden" not in address.shown + repr(address)
     assert address.log == checked_address("http://127.0.0.1:1", "other", "").log
+    assert address.log != checked_address("ws://localhost:1/?gateway=b", "hidden", "").log
 
 
 @pytest.mark.parametrize(

@@ -158,8 +158,9 @@ class Pump:
     def _client_has_gone(self) -> bool:
         """While no stream is open nothing reads stdin, so its end is looked for here."""
         with self._reading:
-            while not self._input_ended and select.select([0], [], [], 0)[0]:
-                self._read_frames()
+            room = MAX_FRAME_BYTES - sum(map(len, self._unsettled.values()))
+            while room > 0 and not self._input_ended and select.select([0], [], [], 0)[0]:
+                room -= sum(len(line) for _, line in self._read_frames())
         return self._input_ended
 
 

@@ -101,6 +101,14 @@ async def test_a_redis_that_lost_appends_says_so_once_and_repeats_no_cursor(own_
     assert kept == 0 and again > lost
 
 
+async def test_an_append_that_arrives_late_is_not_taken_for_lost_writes(own_redis):
+    space, _ = own_redis
+    for key in "abc":
+        await space.log.append(event(key))
+    await space.log._keys.run("append", space.log._writer, 0)
+    assert await space.log.append(event("d")) != [0]
+
+
 async def test_a_killed_redis_is_an_outage_and_then_has_everything(own_redis):
     space, server = own_redis
     await space.log.append(event("before"))

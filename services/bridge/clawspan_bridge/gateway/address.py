@@ -5,9 +5,10 @@ import ipaddress
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from clawspan_common.errors import InvalidArgument
+from clawspan_common.redaction import is_secret_name
 
 _PRIVATE_NETWORKS = [
     ipaddress.ip_network(network)
@@ -39,7 +40,9 @@ class Address:
         parts = urlsplit(self.url)
         host = "127.0.0.1" if parts.hostname in ("localhost", "::1") else parts.hostname
         port = parts.port or (443 if parts.scheme == "wss" else 80)
-        return hashlib.sha256(f"{host}:{port}{parts.path.rstrip('/')}".encode()).hexdigest()[:16]
+        query = [pair for pair in parse_qsl(parts.query) if not is_secret_name(pair[0])]
+        place = f"{host}:{port}{parts.path.rstrip('/')}?{urlencode(query)}"
+        return hashlib.sha256(place.encode()).hexdigest()[:16]
 
 
 def checked_address(

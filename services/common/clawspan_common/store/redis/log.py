@@ -18,10 +18,12 @@ class RedisLog:
         self._keys = keys
         # Replication keeps a prefix of history. So if Redis still knows of our last append, it
         # also has everything that we appended, or found already there, before it.
-        self._writer = os.urandom(8).hex()
-        self._confirmed = 0
+        self._count_afresh()
         self._confirmed_at = 0.0
         self._appending = asyncio.Lock()
+
+    def _count_afresh(self) -> None:
+        self._writer, self._confirmed = os.urandom(8).hex(), 0
 
     async def append(self, events: Sequence[NewEvent]) -> list[int]:
         fields: list[str | bytes] = []
@@ -29,12 +31,12 @@ class RedisLog:
             fields += (log, key, data, *(mark or ("", b"")))
         async with self._appending:
             if time.time() - self._confirmed_at > WRITER_MEMORY:
-                self._confirmed = 0
+                self._count_afresh()
             cursors: list[int] | None = await self._keys.run(
                 "append", self._writer, self._confirmed, *fields
             )
             if cursors is None:
-                self._confirmed = 0
+                self._count_afresh()
                 raise Rewound("Redis lost recent writes, as it does in a failover.")
             self._confirmed, self._confirmed_at = self._confirmed + 1, time.time()
         return cursors

@@ -50,10 +50,10 @@ local function next_cursor()
 end
 
 function op.append(writer, confirmed)
-  if tonumber(call('GET', P .. 'writer:' .. writer) or 0) < tonumber(confirmed) then
-    return false
-  end
-  call('SET', P .. 'writer:' .. writer, confirmed + 1, 'EX', 3600)
+  local known = tonumber(call('GET', P .. 'writer:' .. writer) or 0)
+  if known < tonumber(confirmed) then return false end
+  -- An append that its writer gave up on may arrive late, and must not turn the count back.
+  call('SET', P .. 'writer:' .. writer, math.max(known, confirmed + 1), 'EX', 3600)
   local cursor, cursors, last = next_cursor(), {}, nil
   for i = 4, #ARGV, 5 do
     local log, key, data, mark = ARGV[i], ARGV[i + 1], ARGV[i + 2], ARGV[i + 3]
