@@ -37,6 +37,8 @@ CAPABILITIES: Json = {
     "completions": {},
     "logging": {},
 }
+#: It makes utility tools of advertised resources and prompts, which our list has where they apply.
+OPENCLAW_CLIENT = "openclaw-bundle-mcp"
 RESTARTED = "The hub has restarted, and its servers with it. What they held in memory is gone."
 
 
@@ -88,7 +90,9 @@ class Hub(Session):
 
     def capabilities(self) -> Json:
         experimental = self._bridge.capabilities.get("experimental")
-        return CAPABILITIES | ({"experimental": experimental} if experimental else {})
+        left_out = ("resources", "prompts") if self.state.client_name == OPENCLAW_CLIENT else ()
+        offered = {name: value for name, value in CAPABILITIES.items() if name not in left_out}
+        return offered | ({"experimental": experimental} if experimental else {})
 
     async def introduce(self, request: Request) -> None:
         """Starts no server, so the instructions are those of the catalogs that are cached."""
