@@ -1,4 +1,5 @@
 import json
+import random
 import tomllib
 
 import pytest
@@ -128,6 +129,29 @@ def test_a_merge_keeps_the_rest_of_a_toml_file(text):
     assert "# about other" in result
     assert ("\n" in result.replace("\r\n", "")) == ("\r\n" not in text)
     assert merged_toml(result, servers, "config.toml") == result
+
+
+def test_a_comment_stays_above_its_table_in_any_order_of_tables():
+    ours = [
+        '[mcp_servers.a]\ncommand = "old"\nargs = [\n  "1",\n]\n',
+        '[mcp_servers.a.env]\nA = "1"\n',
+        '[mcp_servers.a.tools.t]\napproval_mode = "approve"\n',
+    ]
+    theirs = [
+        "\n# about other\n[other]\nkey.dotted = 1\n",
+        '# about z\n[mcp_servers.z]\ncommand = "z"\n',
+        '# about x\n\n[projects."/x"]\ntrusted = true\n',
+        "# about hooks\n[[hooks.start]]\nrun = 1\n",
+    ]
+    entries = [{"command": "new"}, {"command": "new", "env": {"B": "2"}}, {"url": "u"}]
+    for seed in range(200):
+        chance = random.Random(seed)
+        parts = chance.sample(ours + theirs, chance.randint(1, 7))
+        text, entry = "".join(parts) + "# the end\n", chance.choice(entries)
+        result = merged_toml(text, {"a": entry}, "config.toml")
+        assert tomllib.loads(result)["mcp_servers"]["a"] == entry
+        assert all(part in result for part in {*parts, "# the end"} - {*ours}), text
+        assert merged_toml(result, {"a": entry}, "config.toml") == result
 
 
 @pytest.mark.parametrize(
