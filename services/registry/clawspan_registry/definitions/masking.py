@@ -74,7 +74,10 @@ def unmasked(entry: Any, saved: Any, path: str) -> tuple[Any, list[Issue]]:
                 (None, None) if at is None else (old[at], shown[at])
                 for at in _counterparts(new, shown)
             ]
-            return [restore(new[n], *pair, key, f"{place}.{n}") for n, pair in enumerate(pairs)]
+            return [
+                restore(new[n], was, seen, key, f"{place}.{n}")
+                for n, (was, seen) in enumerate(pairs)
+            ]
         if old is not None and (new == OPENCLAW_MASK or (shown != old and new in (shown, MASK))):
             return old
         if new != old and _is_mask(new, key):

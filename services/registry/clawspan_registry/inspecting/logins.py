@@ -1,7 +1,6 @@
 """Asks the oauth service about the logins and secrets of saved servers."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from clawspan.v1 import oauth_pb2 as pb
@@ -11,7 +10,7 @@ from clawspan_common.rpc.access import Caller
 from clawspan_common.rpc.peers import Peers
 from clawspan_registry.definitions.definition import Definition
 from clawspan_registry.definitions.snapshot import Snapshot
-from clawspan_registry.logins.target import login_origin, resolved_target
+from clawspan_registry.logins.target import login_origin, naming_part, resolved_target
 
 if TYPE_CHECKING:
     from clawspan.v1.oauth_pb2_grpc import LoginServiceAsyncStub
@@ -40,7 +39,7 @@ class Logins:
 
     async def forget(self, definition: Definition) -> None:
         await self._client.ForgetLogins(
-            pb.ForgetLoginsRequest(target=await self._target(definition))
+            pb.ForgetLoginsRequest(target=await self._target(definition), origin=self._origin)
         )
 
     async def import_retired(self, definitions: Iterable[Definition]) -> list[pb.RetiredLogin]:
@@ -65,7 +64,5 @@ class Logins:
         return targets, failures
 
     async def _target(self, definition: Definition) -> pb.LoginTarget:
-        """Only what tells one login from another, so that an unset header is no obstacle."""
-        entry = {key: value for key, value in definition.entry.items() if key in ("url", "oauth")}
-        naming = replace(definition, entry=entry)
+        naming = naming_part(definition)
         return await resolved_target(naming, self._snapshot, self._peers, self._caller)

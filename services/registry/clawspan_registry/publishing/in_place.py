@@ -8,7 +8,7 @@ from clawspan_common.hub_route import local_route
 from clawspan_registry.definitions import hub_entries
 from clawspan_registry.definitions.definition import Definition, Entry
 from clawspan_registry.definitions.snapshot import Snapshot, references_of, secret_names
-from clawspan_registry.publishing.plan import is_per_sender
+from clawspan_registry.logins.target import is_per_requester
 
 
 def local_front(definition: Definition, snapshot: Snapshot) -> Entry:
@@ -34,7 +34,7 @@ def changed_fronts(snapshot: Snapshot) -> dict[str, Entry | None]:
 
 def _needs_front(definition: Definition) -> bool:
     """An auth profile is this OpenClaw's own, so it needs no help with that."""
-    if is_per_sender(definition):
+    if is_per_requester(definition):
         return False
     ours = definition.uses_oauth and "authProfileId" not in definition.oauth
     return ours or bool(secret_names(definition))

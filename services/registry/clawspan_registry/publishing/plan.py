@@ -11,6 +11,7 @@ from clawspan_registry.definitions.definition import OURS, Definition, Entry
 from clawspan_registry.definitions.masking import OPENCLAW_MASK
 from clawspan_registry.definitions.schema import OURS_VERSION
 from clawspan_registry.definitions.snapshot import Snapshot, secret_names
+from clawspan_registry.logins.target import is_per_requester
 
 PUBLISHED_BY = "publishedBy"
 #: Makes the hub entry for a definition, or returns None if the Gateway cannot reach the hub.
@@ -24,11 +25,6 @@ class Plan:
     #: The servers that the Gateway reaches through the hub, changed or not.
     behind_hub: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-
-
-def is_per_sender(definition: Definition) -> bool:
-    """OpenClaw keeps a login for each chat sender. Behind one hub entry, all would share one."""
-    return definition.oauth.get("identity") == "per-requester"
 
 
 def make_plan(
@@ -59,9 +55,10 @@ def _entry(definition: Definition, front: Front, plan: Plan) -> Entry | None:
     name = definition.name
     if definition.issues:
         why = "its entry is broken. See `clawspan doctor`"
-    elif is_per_sender(definition) and secret_names(definition):
+    elif is_per_requester(definition) and secret_names(definition):
         why = "it has both a login per requester and a named secret"
-    elif is_per_sender(definition) or not hub_entries.needs_our_secrets(definition):
+    elif is_per_requester(definition) or not hub_entries.needs_our_secrets(definition):
+        # OpenClaw keeps a login for each chat sender. Behind one hub entry, all would share one.
         return {key: value for key, value in definition.entry.items() if value is not None}
     elif entry := front(definition):
         plan.behind_hub.append(name)
