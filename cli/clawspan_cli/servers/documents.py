@@ -61,6 +61,7 @@ def _issues(findings: Iterable[pb.Finding]) -> list[Document]:
 
 def probe(results: Sequence[pb.ServerProbe]) -> Document:
     now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    unusable = [{"serverName": r.name, "message": r.error} for r in results if r.unusable]
     return {
         "generatedAt": now,
         "servers": {result.name: _server_probe(result) for result in results if not result.error},
@@ -73,9 +74,9 @@ def probe(results: Sequence[pb.ServerProbe]) -> Document:
                 "message": result.error,
             }
             for result in results
-            if result.error
+            if result.error and not result.unusable
         ],
-    }
+    } | _present(unusable=unusable)
 
 
 def _server_probe(result: pb.ServerProbe) -> Document:

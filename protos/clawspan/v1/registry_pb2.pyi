@@ -400,12 +400,13 @@ class ServerProbe(_message.Message):
     SUPPORTS_PARALLEL_TOOL_CALLS_FIELD_NUMBER: _builtins.int
     TRANSPORT_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
+    UNUSABLE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     safe_name: _builtins.str
     """The part before `__` in its tools' names."""
     launch: _builtins.str
     error: _builtins.str
-    """Why it failed. If set, the fields below are not."""
+    """Why it failed. If set, the fields below are not, but for `unusable`."""
     tool_count: _builtins.int
     """After the filter, without the utility tools."""
     filtered_tool_count: _builtins.int
@@ -418,6 +419,8 @@ class ServerProbe(_message.Message):
     supports_parallel_tool_calls: _builtins.bool
     transport: _builtins.str
     """The one that worked."""
+    unusable: _builtins.bool
+    """It failed untried, since its entry is broken or has neither a command nor a URL."""
     @_builtins.property
     def tools(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """As `server__tool`, after the filter, utility tools included."""
@@ -447,10 +450,11 @@ class ServerProbe(_message.Message):
         supports_parallel_tool_calls: _builtins.bool = ...,
         transport: _builtins.str = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
+        unusable: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_hint", b"approval_hint", "approval_mode", b"approval_mode", "error", b"error", "filtered_tool_count", b"filtered_tool_count", "launch", b"launch", "list_changed", b"list_changed", "name", b"name", "prompts", b"prompts", "request_timeout_ms", b"request_timeout_ms", "resources", b"resources", "safe_name", b"safe_name", "supports_parallel_tool_calls", b"supports_parallel_tool_calls", "tool_count", b"tool_count", "tools", b"tools", "transport", b"transport", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_hint", b"approval_hint", "approval_mode", b"approval_mode", "error", b"error", "filtered_tool_count", b"filtered_tool_count", "launch", b"launch", "list_changed", b"list_changed", "name", b"name", "prompts", b"prompts", "request_timeout_ms", b"request_timeout_ms", "resources", b"resources", "safe_name", b"safe_name", "supports_parallel_tool_calls", b"supports_parallel_tool_calls", "tool_count", b"tool_count", "tools", b"tools", "transport", b"transport", "unusable", b"unusable", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

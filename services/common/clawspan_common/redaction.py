@@ -49,7 +49,7 @@ _CLUE = re.compile(r"[=:\s]|[\w-]{19}")
 @lru_cache(maxsize=4096)
 def is_secret_name(name: str) -> bool:
     """Whether a variable, header, flag or parameter of this name holds a secret."""
-    words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]", "_", name.strip()).lower()
+    words = _words(name)
     return bool(_SECRET_NAME.search(words)) and not _HARMLESS_NAME.search(words)
 
 
@@ -63,11 +63,13 @@ def redact_url(url: str) -> str:
     return _redact_url(url, keep_user=False)
 
 
-def redact_args(args: Sequence[str]) -> list[str]:
+def redact_args(args: Sequence[str], *, wary: bool = False) -> list[str]:
+    """`wary` also masks what is seldom a secret: what follows `--no-auth`, or looks like a flag."""
     result = []
     for before, arg in zip(("", *args), args, strict=False):
         flag, equals, value = arg.partition("=")
-        if _takes_secret(before, arg) and not arg.startswith("--"):
+        likely = _takes_secret(before, arg) and not arg.startswith("--")
+        if likely or (wary and _may_take_secret(before)):
             result.append(_masked(arg))
         elif equals and re.fullmatch(r"[\w.-]+", flag) and is_secret_name(flag):
             result.append(f"{flag}={_masked(value)}")
@@ -89,6 +91,10 @@ def redact_text(text: str, known: Iterable[str] = ()) -> str:
     return _TOKEN.sub(MASK, text)
 
 
+def _words(name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]", "_", name.strip()).lower()
+
+
 def _masked(value: str) -> str:
     if not value.strip() or _ONLY_REFERENCES.fullmatch(value.strip()):
         return value
@@ -100,6 +106,11 @@ def _takes_secret(flag: str, value: str) -> bool:
     if flag == "-p":  # As often a port, a package or a path as a password.
         return not re.fullmatch(r"[\d.:]+|[-@./~].*", value)
     return flag.startswith("-") and "=" not in flag and is_secret_name(flag)
+
+
+def _may_take_secret(flag: str) -> bool:
+    is_flag = flag.startswith("--") and "=" not in flag
+    return is_flag and (is_secret_name(flag) or _words(flag).endswith("_auth"))
 
 
 def _redact_flag(match: re.Match[str]) -> str:

@@ -92,3 +92,23 @@ def test_doctor_fix_imports_a_retired_login(machine):
     report = machine.json("doctor", "--fix")
 
     assert (len(report["repairs"]), report["servers"][0]["issues"]) == (2, [])
+
+
+def test_probe_names_an_entry_that_it_cannot_try(machine):
+    machine.write_config({"mcp": {"servers": {"empty": {}}}})
+    done = machine.run("probe", "--json", check=False)
+    assert [each["serverName"] for each in json.loads(done.stdout)["unusable"]] == ["empty"]
+    assert "neither a command nor a url" in done.stderr
+
+
+def test_launch_masks_more_than_doctor_calls_a_secret(machine):
+    servers = {
+        "a": {"command": "cat", "args": ["--no-auth", "z", "--token", "--next"]},
+        "b": {"url": "HTTPS://Example.com:443?q=a b&key=k&t=${secret:t}", "enabled": False},
+    }
+    machine.write_config({"mcp": {"servers": servers}})
+    assert [server["launch"] for server in machine.json("status")["servers"]] == [
+        "cat --no-auth *** --token ***",
+        "https://example.com/?q=a%20b&key=***&t=${secret:t}",
+    ]
+    assert machine.json("doctor", "a")["servers"][0]["issues"] == []

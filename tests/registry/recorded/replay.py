@@ -1,10 +1,10 @@
 """Replays the scenarios in `cases.json`, which were recorded from `openclaw mcp` 2026.9.6.
 
-A case has `config` (the first text of openclaw.json, or null), `env`, and `steps` of `argv`, `exit`
-and `json`, which must be a subset of stdout; "{ANY}" matches any string. At the end the `mcp`
-section must be exactly `mcp`, every other key must have survived, and with `unchanged` so must
-every byte. {TMP} is the working folder, {CONFIG} the file, {STUB} and {HTTP} the servers of
-`stubs.py`, and {BIN} the folder of the reference servers.
+A case has `config` (the first text of openclaw.json, or null), `files` beside it, `env` and `steps`
+of `argv`, `exit` and `json`, which must be a subset of stdout; "{ANY}" matches any string. At the
+end the `mcp` section must be exactly `mcp`, every other key must have survived, and with
+`unchanged` so must every byte. {TMP} is the working folder, {CONFIG} the file, {STUB} and {HTTP}
+the servers of `stubs.py`, and {BIN} the folder of the reference servers.
 """
 
 import json
@@ -34,6 +34,8 @@ def replay(case, machine, *, bin_dir="", remote=False):
         case = _filled(case, machine, http, bin_dir)
         if case["config"] is not None:
             machine.write_config(case["config"])
+        for name, text in case.get("files", {}).items():
+            machine.config_path.with_name(name).write_text(text)
         env = case.get("env", {})
         if remote:
             env = _serve(machine, env)

@@ -78,11 +78,11 @@ class Definition:
 
     @property
     def connect_timeout_ms(self) -> float:
-        return float(self.entry.get("connectionTimeoutMs", DEFAULT_CONNECT_TIMEOUT_MS))
+        return _whole(self.entry.get("connectionTimeoutMs", DEFAULT_CONNECT_TIMEOUT_MS))
 
     @property
     def request_timeout_ms(self) -> float:
-        return float(self.entry.get("requestTimeoutMs", DEFAULT_REQUEST_TIMEOUT_MS))
+        return _whole(self.entry.get("requestTimeoutMs", DEFAULT_REQUEST_TIMEOUT_MS))
 
     @property
     def parallel(self) -> bool:
@@ -119,6 +119,11 @@ class Definition:
         """Whether `codex.agents` lets `agent` have it. Without an agent, nothing is limited."""
         agents = self.entry.get("codex", {}).get("agents")
         return not agent or not agents or agent.lower() in (name.strip().lower() for name in agents)
+
+
+def _whole(milliseconds: float) -> float:
+    """Rounded down as OpenClaw does, but never to 0."""
+    return max(1.0, float(milliseconds) // 1)
 
 
 def _as_text(values: dict[str, object]) -> dict[str, str]:

@@ -47,7 +47,13 @@ class Prober:
                 definition, self._snapshot, self._context, self._caller, connect_timeout
             )
         except ClawspanError as error:
-            return ServerProbe(name=name, safe_name=part, launch=launch, error=error.message)
+            return ServerProbe(
+                name=name,
+                safe_name=part,
+                launch=launch,
+                error=error.message,
+                unusable=not definition.transport,
+            )
         mode = definition.approval_mode or "auto"
         return ServerProbe(
             name=name,

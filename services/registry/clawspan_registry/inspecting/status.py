@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 from clawspan.v1.registry_pb2 import ServerStatus
 from clawspan_common import redaction
@@ -19,6 +21,10 @@ if TYPE_CHECKING:
     from clawspan.v1.oauth_pb2 import AuthStatus
 
 NO_TRANSPORT = "It has neither a command nor a url."
+
+_URL_PARTS = re.compile(r"(?is)(https?)://([^/?#]*@)?([^/?#]*)/?(.*)")
+_USUAL_PORTS = {"http": ":80", "https": ":443"}
+_KEPT_IN_URLS = "!#$%&'()*+,/:;=?@[]^{|}"
 
 
 def by_name(definitions: Iterable[Definition]) -> list[Definition]:
@@ -39,9 +45,20 @@ def launch_summary(definition: Definition, snapshot: Snapshot) -> str:
         }
         parts = references.expand(parts, shown).value
     if definition.transport != STDIO:
-        return redaction.redact_url(parts[0])
+        # OpenClaw rewrites only a URL that it has masked something in.
+        url = redaction.redact_url(parts[0])
+        return url if url == parts[0] else _normalised(url)
     folder = f" (cwd={parts[0]})" if parts[0] else ""
-    return " ".join(redaction.redact_args(parts[1:])) + folder
+    return " ".join(redaction.redact_args(parts[1:], wary=True)) + folder
+
+
+def _normalised(url: str) -> str:
+    """As a browser would write it. References stay as they are."""
+    if not (match := _URL_PARTS.fullmatch(url)):
+        return url
+    scheme, user, host, rest = match[1].lower(), match[2] or "", match[3], match[4]
+    host = (host if "${" in host else host.lower()).removesuffix(_USUAL_PORTS[scheme])
+    return f"{scheme}://{user}{host}/{quote(rest, safe=_KEPT_IN_URLS)}"
 
 
 async def auth_statuses(
