@@ -59,6 +59,7 @@ class Contexts:
 def editing() -> Iterator[Contexts]:
     """Saves in one step on leaving. Commands that run at once take turns."""
     with Path(private_dir(state_dir()), "contexts.lock").open("w") as lock:
+        os.fchmod(lock.fileno(), 0o600)
         fcntl.flock(lock, fcntl.LOCK_EX)
         book = Contexts()
         yield book

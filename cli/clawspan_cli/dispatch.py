@@ -15,7 +15,7 @@ HELP = """OpenClaw's conversations and MCP servers, for any MCP client.
 
 `clawspan mcp X` is the same as `clawspan X`.
 
-Before the command, `--profile NAME` picks an OpenClaw profile and `--context NAME` a deployment."""
+With any command, `--profile NAME` picks an OpenClaw profile and `--context NAME` a deployment."""
 
 
 def command_names() -> list[str]:
@@ -48,7 +48,9 @@ def dispatch(arguments: list[str]) -> int:
         return 0
     except UsageError as error:
         path = error.ctx.command_path if error.ctx else "clawspan"
-        raise InvalidArgument(f"{error.format_message()} See `{path} --help`.") from None
+        problem = error.format_message()
+        problem += "." * (problem[-1] not in ".?)")
+        raise InvalidArgument(f"{problem} See `{path} --help`.") from None
     except typer.Abort:
         return 1
     sys.stdout.flush()

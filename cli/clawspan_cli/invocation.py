@@ -1,28 +1,31 @@
 """What holds for a whole run of the command: its global options, and how it reports failure."""
 
 import sys
+from itertools import islice
 
 from clawspan_common.errors import ClawspanError, InvalidArgument
 
-#: Options that come before the command, with their values once parsed.
+#: The options that every command takes, with their values once parsed.
 options = {"--profile": "", "--context": ""}
 
 
 def take_global_options(arguments: list[str]) -> list[str]:
-    """Return the command and what follows it. `clawspan mcp X` is `clawspan X`."""
-    arguments = list(arguments)
-    while arguments:
-        name, equals, value = arguments[0].partition("=")
-        if name in options:
-            if not equals and len(arguments) < 2:
+    """Return the rest. As in OpenClaw these may stand anywhere, and `mcp X` is `X`."""
+    rest: list[str] = []
+    words = iter(arguments)
+    for word in words:
+        name, equals, value = word.partition("=")
+        if word in ("--", "--arg"):  # What follows is somebody else's.
+            rest += [word, *islice(words, 1 if word == "--arg" else None)]
+        elif name in options:
+            options[name] = value if equals else next(words, "")
+            if not options[name]:
                 raise InvalidArgument(f"{name} needs a name after it.")
-            options[name] = value if equals else arguments.pop(1)
-        elif name == "--dev":
+        elif word == "--dev":
             options["--profile"] = "dev"
-        elif name not in ("mcp", "--no-color"):
-            break
-        del arguments[0]
-    return arguments
+        elif word != "--no-color" and (rest or word != "mcp"):
+            rest.append(word)
+    return [*rest[1:], "--help"] if rest[:1] == ["help"] else rest
 
 
 def report(error: ClawspanError) -> None:
