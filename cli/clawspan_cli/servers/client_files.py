@@ -15,6 +15,8 @@ Servers = dict[str, Any]
 CLIENTS = ("claude", "gemini", "codex", "claude-desktop", "cursor", "vscode")
 CODEX_BLOCK = "mcp_servers"
 
+_CODEX_TABLE = re.compile(rf"(?m)^[{files.BOM} \t]*\[{CODEX_BLOCK}[].]")
+
 
 class Found(NamedTuple):
     servers: Servers
@@ -47,9 +49,7 @@ def read_servers(source: str) -> Found:
     text = files.read_text(path.expanduser())
     if text is None:
         raise NotFound(f"There is no file {path}. Give a file, or one of {', '.join(CLIENTS)}.")
-    if path.suffix.lower() == ".toml" or re.search(
-        rf"(?m)^\W*\[{CODEX_BLOCK}[].]", text[: 1 << 20]
-    ):
+    if path.suffix.lower() == ".toml" or _CODEX_TABLE.search(text):
         from clawspan_cli.servers.codex_file import parse_toml
 
         document = parse_toml(text, name)
@@ -65,9 +65,24 @@ def read_servers(source: str) -> Found:
     servers = {name: entry for block in blocks for name, entry in block.items()}
     if not servers:
         raise NotFound(f"{name} has no servers under mcpServers, servers or {CODEX_BLOCK}.")
+    for off in _switched_off(document, list(servers)):
+        if isinstance(servers[off], dict):
+            servers[off]["enabled"] = False
     folder = path.absolute().parent
     in_project = folder.name in (".vscode", ".cursor") and source not in CLIENTS
     return Found(servers, CODEX_BLOCK in document, folder.parent if in_project else Path.cwd())
+
+
+def _switched_off(document: dict[str, Any], names: list[str]) -> list[str]:
+    """Gemini and Claude Code say so in lists apart from the entries."""
+
+    def listed(*keys: str) -> list[Any]:
+        value = _at(document, *keys[:-1]).get(keys[-1])
+        return value if isinstance(value, list) else []
+
+    allowed = listed("mcp", "allowed") or names
+    barred = listed("mcp", "excluded") + listed("projects", str(Path.cwd()), "disabledMcpServers")
+    return [name for name in names if name in barred or name not in allowed]
 
 
 def standalone(client: str, servers: Servers) -> dict[str, Any]:

@@ -68,6 +68,12 @@ def test_each_client_gets_its_own_keys(machine):
     assert list(exported(machine, "codex", "--agent", "other")) == ["b"]
 
 
+def test_a_mistyped_agent_is_pointed_out(machine):
+    machine.write_config({"agents": {"entries": {"Work": {}}}})
+    assert "It has work." in machine.run("export", "codex", "--agent", "wrok").stderr
+    assert machine.run("export", "codex", "--agent", "WORK").stderr == ""
+
+
 def test_what_a_client_would_not_honour_goes_through_the_hub(machine):
     servers = {
         "glob": LOCAL | {"toolFilter": {"exclude": ["admin_*"]}},
@@ -210,6 +216,32 @@ def test_an_import_overwrites_nothing_unasked_and_one_bad_entry_holds_up_no_othe
     assert machine.json("list") == {"a": {"command": "mine"}, "b": {"command": "run"}}
     machine.run("import", "-", "--replace", input=block, check=False)
     assert machine.json("show", "a") == {"command": "run"}
+
+
+def test_an_import_says_what_it_cannot_read(machine):
+    servers = {
+        "type": {"type": "local", "command": "run"},
+        "blank": {"command": ""},
+        "text": {"command": "run", "tool_timeout_sec": "5"},
+    }
+    block = "// [mcp_servers.old]\n" + json.dumps({"mcpServers": servers})
+    report = json.loads(machine.run("import", "-", "--json", input=block, check=False).stdout)
+    assert [(each["outcome"], *each["notes"]) for each in report["servers"]] == [
+        ("added", "Its type is none of stdio, sse and http, and is left out."),
+        ("failed", "It has neither a command nor a url."),
+        ("failed", "mcp.servers.text.requestTimeoutMs must be a number above 0."),
+    ]
+    assert machine.json("list") == {"type": {"command": "run"}}
+
+
+def test_a_server_that_its_client_has_switched_off_is_imported_as_disabled(machine):
+    document = {
+        "mcpServers": {name: {"command": "run"} for name in "abcd"},
+        "mcp": {"allowed": ["a", "b", "c"], "excluded": ["b"]},
+        "projects": {str(machine.root.resolve()): {"disabledMcpServers": ["c"]}},
+    }
+    machine.run("import", "-", input=json.dumps(document))
+    assert [name for name, entry in machine.json("list").items() if "enabled" not in entry] == ["a"]
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from clawspan.v1.registry_clients_pb2 import ExportServersRequest
 from clawspan_common.errors import InvalidArgument
+from clawspan_registry.agents import agent_entries
 from clawspan_registry.clients.forms import FORMS, likely_transport
 from clawspan_registry.definitions import hub_entries, masking
 from clawspan_registry.definitions.definition import Definition, Entry
@@ -32,6 +33,12 @@ class Export:
         self._policy = policy_of(snapshot.config, request.agent)
         self._parts = server_parts(snapshot.entries)
         self.notes: list[str] = []
+        agents = agent_entries(snapshot.config)
+        if request.agent and agents and request.agent.lower() not in agents:
+            self.notes.append(
+                f'OpenClaw has no agent "{request.agent}", so no agent\'s own tool policy applies. '
+                f"It has {', '.join(agents)}."
+            )
 
     def entries(self, definitions: Iterable[Definition]) -> dict[str, Entry]:
         offered = list(filter(self._is_offered, definitions))

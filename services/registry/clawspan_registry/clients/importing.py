@@ -23,6 +23,7 @@ MOVED = {
     "default_tools_approval_mode": ("codex", "defaultToolsApprovalMode"),
 }
 IN_SECONDS = {"startup_timeout_sec": "connectionTimeoutMs", "tool_timeout_sec": "requestTimeoutMs"}
+ADDRESSES = ("command", "url", "httpUrl", "serverUrl")
 KEPT = {*(SERVER.keys or ()), *legacy.REFUSED, "type", "trust", "description"}
 #: Claude and Gemini count `timeout` in milliseconds and others in seconds. Nobody means 60 ms.
 LEAST_MILLISECONDS = 1000
@@ -39,12 +40,7 @@ class Translation:
         self.notes: list[str] = []
 
     def of(self, foreign: Any) -> Entry:
-        if not isinstance(foreign, dict) or not foreign.keys() & {
-            "command",
-            "url",
-            "httpUrl",
-            "serverUrl",
-        }:
+        if not isinstance(foreign, dict) or not any(map(foreign.get, ADDRESSES)):
             raise InvalidArgument("It has neither a command nor a url.")
         source = references.map_strings(foreign, self._text)
         entry: Entry = {}
@@ -55,6 +51,8 @@ class Translation:
             entry["enabled"] = False
             self.notes.append("Its list of tools is empty, so it is saved as disabled.")
         entry = legacy.current_form(entry)
+        if entry.pop("type", None):
+            self.notes.append("Its type is none of stdio, sse and http, and is left out.")
         url = entry.get("url")
         if isinstance(url, str) and (
             self._codex or "httpUrl" in source or re.search(r"/mcp/?(\?|$)", url)
@@ -68,8 +66,8 @@ class Translation:
             for parent in reversed(MOVED[key][1:]):
                 value = {parent: value}
             _merge(entry, MOVED[key][0], value)
-        elif key in IN_SECONDS and is_number:
-            entry[IN_SECONDS[key]] = legacy.milliseconds(value)
+        elif key in IN_SECONDS:
+            entry[IN_SECONDS[key]] = legacy.milliseconds(value) if is_number else value
         elif key == "timeout" and is_number and value >= LEAST_MILLISECONDS:
             entry["requestTimeoutMs"] = value
         elif key == "bearer_token_env_var":
