@@ -112,3 +112,16 @@ def test_launch_masks_more_than_doctor_calls_a_secret(machine):
         "https://example.com/?q=a%20b&key=***&t=${secret:t}",
     ]
     assert machine.json("doctor", "a")["servers"][0]["issues"] == []
+
+
+def test_saving_an_entry_that_cannot_be_used_earns_a_warning(machine):
+    assert "a command or a url" in machine.run("set", "a", '{"a": {"command": "run"}}').stderr
+    assert machine.run("set", "a", '{"command": "run"}').stderr == ""
+
+
+def test_configure_overwrites_no_entry_and_names_its_own_flag(machine):
+    servers = {"text": "npx server", "absent": {"command": "absent-program"}}
+    machine.write_config({"mcp": {"servers": servers}})
+    assert "not an object" in machine.run("configure", "text", "--disable", check=False).stderr
+    assert "without --probe" in machine.run("configure", "absent", "--probe", check=False).stderr
+    assert machine.json("list") == servers

@@ -43,7 +43,10 @@ class Editor:
                     self._caller, f"server.{'set' if name in new else 'unset'}", name
                 )
             was = before.parse(name, old.get(name, {}))
-            if _ends_login(was, after.parse(name, new[name]) if name in new else None):
+            now = after.parse(name, new[name]) if name in new else None
+            if now and now.enabled and not (now.transport or now.issues):
+                warnings.append(f'"{name}" cannot be used until it has a command or a url.')
+            if _ends_login(was, now):
                 warnings += await self._forget_login(was, before)
         if after.config and any(map(legacy.refused_keys, new.values())):
             warnings.append(

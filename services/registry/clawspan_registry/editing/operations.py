@@ -40,7 +40,7 @@ class Operations:
                 )
             return entries.prepared(name, given, before)
 
-        probe = await self._try(name, entry) if request.probe else None
+        probe = await self._try(name, entry, "with --no-probe") if request.probe else None
         if probe and "url" in given and probe.transport != "sse":
             given.setdefault("transport", probe.transport)  # OpenClaw itself never falls back.
 
@@ -59,6 +59,10 @@ class Operations:
 
         def entry(before: Snapshot) -> Entry:
             saved = legacy.current_form(before.entries[before.find(name, self._caller)])
+            if not isinstance(saved, dict):
+                raise FailedPrecondition(
+                    f'The entry of "{name}" is not an object. Replace it with `clawspan set`.'
+                )
             cleared = entries.patched(saved, dict.fromkeys(request.clear))
             return entries.prepared(name, entries.patched(cleared, patch), before)
 
@@ -69,7 +73,7 @@ class Operations:
                 del servers[name]
             return entries.with_servers(before.section, servers)
 
-        probe = await self._try(name, entry) if request.probe else None
+        probe = await self._try(name, entry, "without --probe") if request.probe else None
         return await self._editor.commit("server.configure", name, change), probe, emptied
 
     async def remove(self, name: str) -> pb.Saved:
@@ -129,7 +133,9 @@ class Operations:
             ]
         return repairs
 
-    async def _try(self, name: str, entry: Callable[[Snapshot], Entry]) -> pb.ServerProbe | None:
+    async def _try(
+        self, name: str, entry: Callable[[Snapshot], Entry], untried: str
+    ) -> pb.ServerProbe | None:
         """Probe an entry before it is saved. This can take long, so no lock is held."""
         snapshot = await self._editor.definitions.load()
         definition = snapshot.parse(name, entry(snapshot))
@@ -143,7 +149,7 @@ class Operations:
             where = " It was tried from the registry's host." * snapshot.host.remote
             raise FailedPrecondition(
                 f"Nothing was saved, since the probe failed: {probe.error}\n"
-                f"A slow server needs --connect-timeout; --no-probe saves it untried.{where}",
+                f"A slow server needs --connect-timeout; {untried} it is saved untried.{where}",
                 reason="PROBE_FAILED",
             )
         return probe
