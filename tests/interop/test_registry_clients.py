@@ -12,7 +12,7 @@ from tests.support.peers import peer
 from tests.support.upstream_http import HttpUpstream
 
 
-@pytest.mark.parametrize("case", filter(needs_reference_servers, CASES), ids=lambda c: c["name"])
+@pytest.mark.parametrize("case", [*filter(needs_reference_servers, CASES)], ids=lambda c: c["name"])
 def test_a_recorded_case_holds_with_the_reference_servers(case, machine):
     assert replay(case, machine, bin_dir=Path(peer("mcp-server-memory")).parent) == []
 

@@ -72,7 +72,8 @@ class Network:
             f"ip link add name eth0 up type veth peer name pod{number} netns {self._switch}",
             f"nsenter -t {self._switch} -n ip link set dev pod{number} master switch up",
             f"ip address add {address}/24 dev eth0 && ip link set dev lo up",
-            *(_mount(root, *item) for item in (mounts | container.mounts).items()),
+            # Parents first, or a volume at /tmp would hide a checkout that lies there.
+            *(_mount(root, *item) for item in sorted((mounts | container.mounts).items())),
         ]
         with self._hosts.open("a") as hosts:
             hosts.write(f"{address} {container.host}\n")

@@ -61,6 +61,8 @@ async def test_an_agent_gets_its_own_policy_and_the_servers_meant_for_it(rig):
     rig.save(servers, agents={"entries": {"main": {"tools": {"deny": ["*drop"]}}}})
     assert await (await rig.connect(agent="Main")).tools() == ["a__echo"]
     assert len(await (await rig.connect(agent="other")).tools()) == 4
+    with pytest.raises(ClawspanError, match='no agent "mian"'):
+        await rig.connect(agent="mian")
 
 
 async def test_one_server_keeps_its_own_names_and_only_narrows_the_choice(rig):

@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from functools import partial
 
 from clawspan.v1.registry_session_pb2 import HubSession
-from clawspan_common.errors import ClawspanError, FailedPrecondition
+from clawspan_common.errors import ClawspanError, FailedPrecondition, NotFound
 from clawspan_common.mcp import jsonrpc, revisions
 from clawspan_common.mcp.jsonrpc import Json
 from clawspan_common.rpc.access import Caller
+from clawspan_registry.agents import agent_entries
 from clawspan_registry.definitions.definition import Definition
 from clawspan_registry.definitions.hub_entries import points_at_hub
 from clawspan_registry.definitions.snapshot import Snapshot
@@ -200,6 +201,7 @@ async def checked_definitions(
     if lenient:
         return definitions
     snapshot = await definitions.load()
+    _require_known_agent(snapshot, options.agent)
     policy = policy_of(snapshot.config, options.agent)
     for name in chosen_names(options):
         definition = snapshot.servers[snapshot.find(name, caller)]
@@ -215,3 +217,12 @@ async def checked_definitions(
         if why:
             raise FailedPrecondition(f'The server "{name}" {why}.', reason="SERVER_NOT_OFFERED")
     return definitions
+
+
+def _require_known_agent(snapshot: Snapshot, agent: str) -> None:
+    """A mistyped one would get the global policy, which allows more than the one meant."""
+    agents = agent_entries(snapshot.config)
+    limited = (d for d in snapshot.servers.values() if "agents" in d.entry.get("codex", {}))
+    known = agent.lower() in agents or any(each.serves_agent(agent) for each in limited)
+    if agent and agents and not known:
+        raise NotFound(f'OpenClaw has no agent "{agent}". It has {", ".join(agents)}.')
