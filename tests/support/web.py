@@ -169,7 +169,8 @@ def ticket_for(machine, gateway, tool):
     chat = gateway.inject("hello")["session_key"]
     until(lambda: not client.call("conversation_get", session_key=chat).get("isError"), 60)
     client.call(tool)
+    earlier = len(gateway.outbox())
     client.data("messages_send", session_key=chat, text="Here it is.")
-    sent = gateway.wait_outbox("sendMessage", contains="/apps/open#")
+    sent = gateway.wait_outbox("sendMessage", contains="/apps/open#", after=earlier)
     yield re.search(r"https://claws\.example/apps/open#([\w.]+)", str(sent["params"]))[1]
     client.close()

@@ -11,10 +11,11 @@ from clawspan_bridge.events.entry import CLIENTS_LOG, Entry, entry_of, retention
 from clawspan_bridge.events.trouble import Trouble
 from clawspan_common.store.interface import Event, EventLog
 
-BATCH = 500
+#: Each batch wakes every client that it concerns, so a reader that is behind needs large ones.
+BATCH = 2500
 #: Past this many stored bytes, the older half leaves memory. A client that far behind reads the
 #: store itself, and so delays nobody.
-WINDOW_BYTES = 8 << 20
+WINDOW_BYTES = 16 << 20
 RETRY_SECONDS = 0.1
 #: Cursors are microseconds. After a leap this long, retention may have outrun the reader.
 LEAP = 60_000_000
