@@ -1,4 +1,5 @@
 import os
+import signal
 import uuid
 
 import pytest
@@ -9,6 +10,8 @@ from tests.support.real_gateway import RealGateway
 from tests.support.redis_server import RedisServer
 
 os.environ["PATH"] = search_path()
+# A shell starts a background job with SIGINT ignored, which the commands under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(wrapper=True)
