@@ -4,6 +4,8 @@ import keyword
 import pkgutil
 import sys
 from importlib import import_module
+from io import TextIOWrapper
+from typing import cast
 
 import typer
 from typer._click.exceptions import NoArgsIsHelpError, UsageError
@@ -40,6 +42,7 @@ def build(names: list[str]) -> typer.Typer:
 
 def dispatch(arguments: list[str]) -> int:
     """Returns the exit code, which is 1 for every failure, as in OpenClaw."""
+    cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8", errors="backslashreplace")
     names = command_names()
     app = build(arguments[:1] if arguments and arguments[0] in names else names)
     try:

@@ -3,8 +3,6 @@
 import os
 import sys
 from importlib import import_module
-from io import TextIOWrapper
-from typing import cast
 
 from clawspan_cli import contexts, invocation
 from clawspan_common import VERSION
@@ -17,7 +15,6 @@ STDIO_COMMANDS = ("serve", "hub")
 def main() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
-    cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         arguments = invocation.take_global_options(sys.argv[1:])
         contexts.enter(arguments[:1])

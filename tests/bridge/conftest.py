@@ -18,7 +18,7 @@ def quiet():
         yield simulated
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def shared_machine(tmp_path_factory):
     with Machine(tmp_path_factory.mktemp("bridge")) as machine:
         yield machine

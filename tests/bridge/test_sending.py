@@ -128,6 +128,20 @@ def test_where_a_channel_has_no_buttons_an_action_is_a_link(gateway, serve):
     assert gateway.calls("send")[0]["message"] == "see\n\nOpen App: https://apps.example/#t"
 
 
+def test_no_session_is_subscribed_to_while_a_file_is_being_sent(gateway, serve):
+    client, file = serve(gateway), {"name": "a.txt", "data": "aGk="}
+    client.data("permissions_list_open")
+    gateway.swallow("send")
+    client.start(
+        "tools/call", {"name": "messages_send", "arguments": WHERE | {"attachments": [file]}}
+    )
+    until(lambda: gateway.calls("send"))
+    gateway.write("new", session_key="agent:main:new")
+    client.events(1, session_key="agent:main:new")
+    client.data("conversations_list")  # Anything sent before this has now arrived.
+    assert [call["key"] for call in gateway.calls("sessions.messages.subscribe")] == [OWNER_CHAT]
+
+
 def test_no_text_keeps_a_directive_and_none_looks_different():
     pieces = [
         "MEDIA:",

@@ -9,7 +9,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -157,7 +157,9 @@ class _Delivery:
                     return await actions.send_with_button(self._place, part, action, key)
             params = route | (outgoing.with_link(part, action) if action else part)
             params |= {"sessionKey": self._place.row.key, "idempotencyKey": key}
-            result: Json = await self._place.connection.call("send", params)
+            approvals = self._place.gateway.source.follower.approvals
+            async with approvals.paused() if approvals and "buffer" in part else nullcontext():
+                result: Json = await self._place.connection.call("send", params)
         except Unanswered:
             raise
         except ClawspanError as error:

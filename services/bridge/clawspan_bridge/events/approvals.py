@@ -8,7 +8,8 @@ that shape into the first, which is the one that OpenClaw's bridge shows.
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 from clawspan_bridge.gateway.connection import Connection, Unanswered
@@ -66,6 +67,7 @@ class OpenApprovals:
         self._watched: set[str] = set()
         self._queued: set[str] = set()
         self._queue: asyncio.PriorityQueue[tuple[int, int, str]] = asyncio.PriorityQueue()
+        self._turns = [asyncio.Lock() for _ in range(SUBSCRIBERS)]
 
     def current(self) -> list[Json]:
         now = time.time() * 1000 + self._connection.skew
@@ -107,8 +109,16 @@ class OpenApprovals:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
-            for _ in range(SUBSCRIBERS):
-                group.create_task(self._subscribe())
+            for turn in self._turns:
+                group.create_task(self._subscribe(turn))
+
+    @asynccontextmanager
+    async def paused(self) -> AsyncIterator[None]:
+        """To subscribe while a file is sent can lock the Gateway's database and fail the send."""
+        async with AsyncExitStack() as held:
+            for turn in self._turns:
+                await held.enter_async_context(turn)
+            yield
 
     async def load_listed(self) -> None:
         for kind in KINDS:
@@ -132,12 +142,13 @@ class OpenApprovals:
         self._open.pop(approval_id, None)
         self._ended.append(approval_id)
 
-    async def _subscribe(self) -> None:
+    async def _subscribe(self, turn: asyncio.Lock) -> None:
         while True:
             *_, key = await self._queue.get()
             self._queued.discard(key)
             params = {"key": key, "includeApprovals": True}
-            answer = await self._try("sessions.messages.subscribe", params)
+            async with turn:
+                answer = await self._try("sessions.messages.subscribe", params)
             if answer is None:
                 self._watched.discard(key)  # Its next sign of life brings another attempt.
             for snapshot in (answer or {}).get("approvalReplay", {}).get("approvals", ()):
