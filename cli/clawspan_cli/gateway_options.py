@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from clawspan.v1.bridge_gateways_pb2 import GatewayAddress, GatewaySelection
 from clawspan.v1.origin_pb2 import Origin
+from clawspan_cli.invocation import comma_list
 from clawspan_common.errors import InvalidArgument
 from clawspan_common.settings import read_secret_file
 
@@ -19,5 +20,5 @@ def selection(
     names: Iterable[str], origin: Origin | None, address: GatewayAddress | None = None
 ) -> GatewaySelection:
     """`names` are the values of `--gateway`, each of which may be a list with commas."""
-    listed = [name for text in names for part in text.split(",") if (name := part.strip())]
+    listed = [name for text in names for name in comma_list(text)]
     return GatewaySelection(names=listed, origin=origin, address=address)

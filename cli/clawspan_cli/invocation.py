@@ -28,6 +28,11 @@ def take_global_options(arguments: list[str]) -> list[str]:
     return [*rest[1:], "--help"] if rest[:1] == ["help"] else rest
 
 
+def comma_list(text: str | None) -> list[str]:
+    """The names in an option's value, trimmed and without blanks."""
+    return [name for part in (text or "").split(",") if (name := part.strip())]
+
+
 def report(error: ClawspanError) -> None:
     """With `--json`, stdout holds exactly one document even on failure, as in OpenClaw."""
     if "--json" in sys.argv:

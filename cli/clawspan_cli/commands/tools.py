@@ -3,6 +3,7 @@ from typing import Annotated
 import typer
 
 from clawspan_cli import panels
+from clawspan_cli.invocation import comma_list
 from clawspan_cli.servers import calls, flags
 from clawspan_common.collation import collation_key
 from clawspan_common.errors import InvalidArgument
@@ -19,7 +20,7 @@ def tools(
 ) -> None:
     """Choose which of a server's tools are offered. An empty list removes that list."""
     lists = {
-        kind: sorted(set(flags.listed(text)), key=collation_key) or None
+        kind: sorted(set(comma_list(text)), key=collation_key) or None
         for kind, text in (("include", include), ("exclude", exclude))
         if text is not None
     }

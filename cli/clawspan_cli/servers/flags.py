@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from clawspan_cli.invocation import comma_list
 from clawspan_common.errors import InvalidArgument
 
 
@@ -57,7 +58,9 @@ def common_keys(flags: dict[str, Any]) -> dict[str, Any]:
         codex=given(defaultToolsApprovalMode=approval),
         requestTimeoutMs=_milliseconds("--timeout", flags["timeout"]),
         connectionTimeoutMs=_milliseconds("--connect-timeout", flags["connect_timeout"]),
-        toolFilter=given(include=listed(flags["include"]), exclude=listed(flags["exclude"])),
+        toolFilter=given(
+            include=comma_list(flags["include"]), exclude=comma_list(flags["exclude"])
+        ),
         clawspan=given(shared=flags["shared"] or None),
     )
 
@@ -66,10 +69,6 @@ def given(**values: Any) -> dict[str, Any]:
     """Those that say something, with text trimmed."""
     trimmed = {k: v.strip() if isinstance(v, str) else v for k, v in values.items()}
     return {key: value for key, value in trimmed.items() if value not in (None, "", [], {})}
-
-
-def listed(text: str | None) -> list[str]:
-    return [name for part in (text or "").split(",") if (name := part.strip())]
 
 
 def pairs(flag: str, texts: list[str] | None) -> dict[str, str]:

@@ -3,7 +3,11 @@
 import argparse
 from typing import NoReturn
 
+from clawspan.v1.origin_pb2 import Origin
+from clawspan_cli import invocation
 from clawspan_common.errors import InvalidArgument
+from clawspan_common.origin import here
+from clawspan_common.rpc.endpoints import configured_endpoint
 
 
 class Parser(argparse.ArgumentParser):
@@ -15,6 +19,7 @@ class Parser(argparse.ArgumentParser):
         raise InvalidArgument(f"{message}. See `{self.prog} --help`.")
 
 
-def names(text: str) -> list[str]:
-    """A list with commas."""
-    return [name for part in text.split(",") if (name := part.strip())]
+def origin_for(service: str) -> Origin | None:
+    """This command's folder and environment, unless `service` is on another host."""
+    endpoint = configured_endpoint(service)
+    return here(invocation.options["--profile"]) if not endpoint or endpoint.local else None

@@ -4,11 +4,10 @@ import os
 from argparse import Namespace
 
 from clawspan.v1.registry_session_pb2 import HubSession
-from clawspan_cli import invocation
-from clawspan_cli.stdio.arguments import Parser, names
+from clawspan_cli.invocation import comma_list
+from clawspan_cli.stdio.arguments import Parser, origin_for
 from clawspan_common.errors import FailedPrecondition, InvalidArgument
 from clawspan_common.mcp import TREE_MARK
-from clawspan_common.origin import here
 from clawspan_common.rpc.endpoints import configured_endpoint
 
 SUMMARY = "Offer every saved server to an MCP client as one, on stdio."
@@ -39,15 +38,14 @@ def main(argv: list[str]) -> None:
 
 
 def _options(arguments: Namespace) -> HubSession:
-    only = names(",".join(arguments.only or ()))
+    only = comma_list(",".join(arguments.only or ()))
     # An unset shell variable must not widen the choice to everything.
     if "" in (arguments.server, arguments.agent) or (arguments.only and not only):
         raise InvalidArgument("NAME, --only or --agent is empty. Give it a value, or leave it out.")
     if arguments.server and only:
         raise InvalidArgument("Give either NAME or --only, not both.")
-    endpoint = configured_endpoint("registry")
     options = HubSession(
-        origin=here(invocation.options["--profile"]) if not endpoint or endpoint.local else None,
+        origin=origin_for("registry"),
         server=arguments.server,
         only=only,
         agent=arguments.agent,
@@ -56,7 +54,7 @@ def _options(arguments: Namespace) -> HubSession:
     if arguments.with_channels:
         from clawspan_cli.stdio.serve import bridge_options
 
-        if bool(endpoint) != bool(configured_endpoint("bridge")):
+        if bool(configured_endpoint("registry")) != bool(configured_endpoint("bridge")):
             raise InvalidArgument(
                 "--with-channels needs the bridge and the registry in one place. Set both "
                 "CLAWSPAN_BRIDGE and CLAWSPAN_REGISTRY, or run `clawspan serve` beside the hub."

@@ -5,10 +5,9 @@ from argparse import ArgumentParser, Namespace
 
 from clawspan.v1.bridge_gateways_pb2 import GatewayAddress
 from clawspan.v1.bridge_session_pb2 import BridgeSession
-from clawspan_cli import gateway_options, invocation
-from clawspan_cli.stdio.arguments import Parser, names
-from clawspan_common.origin import here
-from clawspan_common.rpc.endpoints import configured_endpoint
+from clawspan_cli import gateway_options
+from clawspan_cli.invocation import comma_list
+from clawspan_cli.stdio.arguments import Parser, origin_for
 
 SUMMARY = "Offer OpenClaw's conversations to an MCP client, on stdio."
 
@@ -50,7 +49,7 @@ def add_bridge_arguments(parser: ArgumentParser) -> None:
 
 def _some_names(text: str) -> list[str]:
     """An allow-list that an unset shell variable left empty must not allow everything."""
-    return names(text) or [text]
+    return comma_list(text) or [text]
 
 
 def bridge_options(arguments: Namespace) -> BridgeSession:
@@ -59,8 +58,7 @@ def bridge_options(arguments: Namespace) -> BridgeSession:
         token=gateway_options.secret("--token", arguments.token, arguments.token_file),
         password=gateway_options.secret("--password", arguments.password, arguments.password_file),
     )
-    endpoint = configured_endpoint("bridge")
-    origin = here(invocation.options["--profile"]) if not endpoint or endpoint.local else None
+    origin = origin_for("bridge")
 
     def local_path(path: str | None) -> str:
         return os.path.abspath(os.path.expanduser(path)) if path and origin else ""  # noqa: PTH100, PTH111
