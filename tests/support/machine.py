@@ -39,7 +39,10 @@ class Machine:
             _stop_daemon(lock)
 
     def write_config(self, config):
-        self.config_path.write_text(config if isinstance(config, str) else json.dumps(config))
+        """In one step, so that a running hub never reads half of it."""
+        draft = self.root / "config.draft"
+        draft.write_text(config if isinstance(config, str) else json.dumps(config))
+        draft.replace(self.config_path)
 
     def run(self, *arguments, env=None, input="", check=True, timeout=60):
         """Run `clawspan` to its end. A traceback always fails the test."""

@@ -1,3 +1,5 @@
+from contextlib import aclosing
+
 import pytest
 
 from clawspan_cli.compose import composed
@@ -6,10 +8,8 @@ from tests.registry.hub.rig import Rig
 
 @pytest.fixture
 async def rig(tmp_path):
-    async with composed() as context:
-        rig = Rig(context, tmp_path)
+    async with composed() as context, aclosing(Rig(context, tmp_path)) as rig:
         yield rig
-        await rig.close()
 
 
 @pytest.fixture

@@ -67,7 +67,7 @@ class Rig:
             await client.send({"method": "notifications/initialized"})
         return client
 
-    async def close(self):
+    async def aclose(self):
         for client in self._clients:
             await client.close()
 

@@ -1,12 +1,17 @@
 """When servers start, stop, pause and are replaced."""
 
+from contextlib import aclosing
+
 import pytest
 
+from clawspan_cli.compose import composed
 from clawspan_common.errors import Unavailable
 from clawspan_common.mcp.jsonrpc import RpcError
+from clawspan_common.rpc.access import LOCAL
+from clawspan_registry.definitions.store import open_definitions
 from clawspan_registry.hub import health
 from clawspan_registry.hub.reload import request_reload
-from tests.registry.hub.rig import alive
+from tests.registry.hub.rig import Rig, alive
 from tests.support.upstream import entry, logged
 from tests.support.waiting import eventually
 
@@ -138,6 +143,28 @@ async def test_an_edit_reconnects_that_server_alone_and_lets_its_call_finish(rig
     gate.touch()
     assert (await client.response(waiting))["result"]["structuredContent"] == {"pid": old}
     await gone(old)
+
+
+async def test_the_call_after_an_edit_obeys_it_however_soon(rig, monkeypatch):
+    monkeypatch.setattr("clawspan_registry.hub.pool.TICK_SECONDS", 3600)
+    rig.save({"s": entry()})
+    client = await rig.connect()
+    for _ in range(5):
+        assert await client.data("s__echo")
+        rig.save({"s": entry() | {"toolFilter": {"exclude": ["echo"]}}})
+        assert await client.refusal("tools/call", {"name": "s__echo"})
+        rig.save({"s": entry()})
+
+
+async def test_a_server_just_saved_in_redis_can_be_called_at_once(tmp_path, redis_env, monkeypatch):
+    monkeypatch.setattr("clawspan_registry.hub.pool.TICK_SECONDS", 3600)
+    for name, value in redis_env.items():
+        monkeypatch.setenv(name, value)
+    async with composed() as context, aclosing(Rig(context, tmp_path)) as rig:
+        client = await rig.connect()
+        saved = open_definitions(context.store, rig.origin(), LOCAL)
+        await saved.update(lambda _: {"servers": {"s": entry()}})
+        assert await client.pid("s")
 
 
 async def test_a_config_that_breaks_leaves_the_servers_as_they_were(rig):

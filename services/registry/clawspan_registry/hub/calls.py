@@ -57,6 +57,9 @@ async def call_tool(
         tool = None
         if server and server.runtime.catalog:
             tool = server.offer_of(server.runtime.catalog).tools.get(name)
+        if not tool:
+            await toolbox.refresh()  # It may have been saved since the last tick.
+            server = toolbox.server_of(name)
         if server and not tool:
             tool = (await server.offer()).tools.get(name)
         if server and not tool and not (await server.offer()).hides(name):

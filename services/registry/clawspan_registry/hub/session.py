@@ -1,7 +1,6 @@
 """The hub as an MCP server: one client's requests, each sent on to the server that it concerns."""
 
 import asyncio
-import time
 from contextlib import suppress
 from functools import partial
 
@@ -26,8 +25,6 @@ from clawspan_registry.hub.toolbox import Toolbox, checked_definitions
 from clawspan_registry.upstream.catalog import LISTINGS, TOOLS
 from clawspan_registry.upstream.channel import Listener
 
-#: A config file is looked at before a call unless it just was. No command edits it this quickly.
-FRESH_SECONDS = 0.02
 #: The bridge's tool that a view's "Open App" action is added to, and the key that carries it.
 REPLY_TOOL, ACTION_KEY = "messages_send", "clawspan/action"
 CAPABILITIES: Json = {
@@ -161,10 +158,8 @@ class Hub(Session):
                 self._client,
                 self.state.client_capabilities,
             )
-        checked = self._toolbox.checked_at
         # A shared store is asked only at each tick, so that calls go on while it is away.
-        due = time.monotonic() - checked > FRESH_SECONDS and not self._pool.context.store.shared
-        if due or not checked:
+        if not (self._toolbox.loaded and self._pool.context.store.shared):
             await self._toolbox.refresh()
         return self._toolbox
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import time
 from collections.abc import Mapping
 from functools import partial
 
@@ -63,14 +62,18 @@ class Toolbox:
         self._left_out: dict[str, ClawspanError] = {}
         self.apps_enabled = False
         self.closed = False
-        #: When the definitions were last read, and when a typed RPC last used them.
-        self.checked_at = self.asked_at = 0.0
+        #: When a typed RPC last used it.
+        self.asked_at = 0.0
         self.host_env: Mapping[str, str] = {}
         self._by_prefix: dict[str, Server] = {}
         self._basis: tuple[Snapshot, int] | None = None
         self._idle_limit = math.inf
         self._complaint = ""
         pool.watch(self._tick)
+
+    @property
+    def loaded(self) -> bool:
+        return self._basis is not None
 
     async def refresh(self) -> None:
         """Take up edits. While the definitions cannot be read, the last good ones hold."""
@@ -83,7 +86,6 @@ class Toolbox:
                 self._complaint = error.message
                 self.client.warn(f"{error.message} The servers stay as they were.")
             return
-        self.checked_at = time.monotonic()
         before, self._basis = self._basis, (snapshot, self.pool.generation)
         self.apps_enabled = settings.apps_enabled(snapshot)
         unchanged = before and before[0] is snapshot and before[1] == self.pool.generation
