@@ -91,7 +91,7 @@ class Connection:
             del self._calls[request_id]
         if frame is None:
             raise Unanswered(
-                f"The Gateway at {self.address.shown} went away before it answered {method}. "
+                f"The Gateway at {self.address.shown} is unreachable: it did not answer {method}. "
                 "clawspan reconnects by itself; try again.",
                 reason="GATEWAY_UNREACHABLE",
             )
