@@ -78,9 +78,14 @@ async def _missed_messages(connection: Connection, key: str, mark: Mark) -> Miss
 class CatchUp:
     """One pass over a Gateway's sessions, against the watermarks of its log."""
 
-    def __init__(self, connection: Connection, stored: dict[str, bytes], blind_until: int) -> None:
-        """`blind_until` dates a loss of unknown time: clients attached before it hear of it."""
-        self._connection, self._blind_until = connection, blind_until
+    def __init__(
+        self, connection: Connection, stored: dict[str, bytes], blind_until: int, set_back: int
+    ) -> None:
+        """`blind_until` dates a loss of unknown time: clients attached before it hear of it.
+
+        A clock has been `set_back` by so much, so a stored time may be that much too late.
+        """
+        self._connection, self._blind_until, self._set_back = connection, blind_until, set_back
         self._log, self._skew = connection.address.log, connection.skew
         self._marks = marks.session_marks(stored)
         self._first = Mark("", int(stored[marks.SINCE]) + self._skew)
@@ -99,8 +104,9 @@ class CatchUp:
             yield [self._gap("", "", Mark("", self._synced), cause, oldest - self._skew)]
         else:
             oldest = 0
-        if now < self._synced:  # The Gateway's clock was set back, so its times prove nothing.
-            self._synced = 0
+        if now < self._synced:  # The Gateway's clock was set back, perhaps while we did not run.
+            self._set_back, self._synced = max(self._set_back, self._synced - now), 0
+        self._synced -= self._set_back
         changed = [row for row in rows.values() if _may_have_changed(row, self._synced)]
         found: list[list[tuple[int, NewEvent]]] = []
         for start in range(0, len(changed), SESSIONS_AT_ONCE):
@@ -114,9 +120,10 @@ class CatchUp:
     async def _of(self, row: Row, oldest: int) -> list[tuple[int, NewEvent]]:
         mark = self._marks.get(row.key, self._first)
         mark = mark if mark.at >= oldest else Mark("", oldest)
+        earliest = mark._replace(at=mark.at - self._set_back)
         cause = f"{row.key} was reset while the Gateway was not followed."
         try:
-            missed = await _missed_messages(self._connection, row.key, mark)
+            missed = await _missed_messages(self._connection, row.key, earliest)
         except ClawspanError as error:
             if soon_over(error):
                 raise

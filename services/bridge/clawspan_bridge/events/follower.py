@@ -19,6 +19,7 @@ from clawspan_bridge.events import marks
 from clawspan_bridge.events.appender import Appender
 from clawspan_bridge.events.approvals import OpenApprovals, session_of
 from clawspan_bridge.events.catchup import CatchUp
+from clawspan_bridge.events.clock import ClockWatch
 from clawspan_bridge.events.entry import admin_log, message_event, new_event, now_ms
 from clawspan_bridge.events.marks import Mark
 from clawspan_bridge.events.trouble import Trouble
@@ -79,6 +80,7 @@ class Follower:
         self._skew = 0
         self._since = self._current_at = now_ms()
         self._blind_until = self._since - 1
+        self._our_clock, self._its_clock = ClockWatch(self._since), ClockWatch()
         self._behind = True
         self._epoch = appender.epoch
         self._steps: deque[_Step] = deque()
@@ -279,7 +281,10 @@ class Follower:
         rows, now = await list_sessions(connection)
         self.channels |= {key: row.channel_name() for key, row in rows.items()}
         approvals.sweep(key for key, row in rows.items() if not row.archived)
-        catch_up = CatchUp(connection, stored, self._blind_until)
+        set_back = max(
+            self._our_clock.set_back(now_ms()), self._its_clock.set_back(now_ms() + connection.skew)
+        )
+        catch_up = CatchUp(connection, stored, self._blind_until, set_back)
         async for events in catch_up.events(rows, now):
             for start in range(0, len(events), BATCH):
                 batch = events[start : start + BATCH]

@@ -6,7 +6,8 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from clawspan_bridge.events.entry import CLIENTS_LOG, GAP, Entry, Stored
+from clawspan_bridge.events.clock import ClockWatch
+from clawspan_bridge.events.entry import CLIENTS_LOG, GAP, Entry, Stored, now_ms
 from clawspan_bridge.gateway.protocol import State
 from clawspan_bridge.records import patiently
 from clawspan_bridge.view import Gateway, View, combined, outage_list
@@ -57,9 +58,11 @@ class Queue:
         `own` has the first word on whether the client sees an entry; None leaves it to the policy.
         """
         self.view, self.not_before, self._own = view, not_before, own
+        # A `not_before` that is still to come was taken before the clock was set back.
+        self._clock = ClockWatch(max(now_ms(), not_before))
 
     def shows(self, entry: Entry, not_before: int) -> bool:
-        if entry.facts.recovered and entry.facts.at < not_before:
+        if entry.facts.recovered and entry.facts.at < not_before - self._clock.set_back(now_ms()):
             return False
         if (verdict := self._own(entry)) is not None:
             return verdict
