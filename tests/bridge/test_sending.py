@@ -59,6 +59,18 @@ def test_a_send_that_loses_its_answer_is_made_once(breaks, executed, gateway, ow
 
 
 @pytest.mark.parametrize("executed", [True, False])
+def test_a_permission_prompt_is_sent_once_although_the_daemon_dies(executed, gateway, own_serve):
+    client = own_serve(gateway, "--permissions-to", OWNER_CHAT)
+    gateway.swallow("send", executed=executed)
+    client.ask_permission("abcde")
+    until(lambda: gateway.calls("send"))
+    own_serve.kill_daemon()
+    until(lambda: len(gateway.calls("send")) == 2)
+    (prompt,) = until(lambda: gateway.outbox("sendMessage"))
+    assert "yes abcde" in prompt["params"]["text"]
+
+
+@pytest.mark.parametrize("executed", [True, False])
 def test_after_a_gateway_restart_the_transcript_decides(executed, gateway, serve):
     client = serve(gateway)
     gateway.swallow("send", executed=executed)

@@ -39,6 +39,8 @@ class Saved(msgspec.Struct):
     #: It has polled from a cursor of an earlier run, so it wants what was written since that.
     looks_back: bool = False
     prompts: dict[str, claude.Prompt] = {}
+    #: The prompts on their way to a chat, by the idempotency key of their send.
+    relaying: dict[str, str] = {}
 
 
 class Inbox:
@@ -122,6 +124,16 @@ class Inbox:
             await patiently(lambda: self._view.bridge.appender.append([event]))
         except ClawspanError as error:  # Ending the stream would only bring this frame again.
             self._session.outlet.notice(f"A permission request was not queued. {error.message}")
+
+    @property
+    def relaying(self) -> dict[str, str]:
+        return self._saved.relaying
+
+    def note_relaying(self, key: str, text: str | None) -> None:
+        """Until it is noted as None, the next stream of this session would send it again."""
+        others = {other: each for other, each in self.relaying.items() if other != key}
+        self._saved.relaying = others if text is None else others | {key: text}
+        self._checkpoint()
 
     async def push(self, ready: asyncio.Event) -> None:
         """Follows the log for as long as the session lasts, from the moment that it is `ready`."""

@@ -100,6 +100,8 @@ class ChatSession(Session):
         if self.state.initialized or not self._channel:
             self._ready.set()
         self._spawn(self._inbox.push(self._ready))
+        for key, text in self._inbox.relaying.items():
+            self._spawn(self._send_prompt(key, text))
         return self
 
     async def close(self) -> None:
@@ -136,7 +138,9 @@ class ChatSession(Session):
             request = message.params_as(claude.PermissionRequest)
             await self._inbox.ask_permission(request, self.frame_number)
             if self._relay:
-                self._spawn(self._send_prompt(request, f"{self.id} {self.frame_number}"))
+                key, text = f"{self.id} {self.frame_number}", claude.prompt_text(request)
+                self._inbox.note_relaying(key, text)
+                self._spawn(self._send_prompt(key, text))
 
     async def subscriptions_changed(self) -> None:
         self._inbox.subscriptions_changed()
@@ -163,16 +167,17 @@ class ChatSession(Session):
         except NotFound as error:
             raise RpcError(jsonrpc.NO_RESOURCE, error.message, {"uri": uri}) from None
 
-    async def _send_prompt(self, request: claude.PermissionRequest, key: str) -> None:
+    async def _send_prompt(self, key: str, text: str) -> None:
         named = re.fullmatch(r"([^:/]+)/(.+)", self._relay)
         gateway, session_key = named.groups() if named else ("", self._relay)
-        draft = sending.Draft(session_key, claude.prompt_text(request), key, gateway, anywhere=True)
+        draft = sending.Draft(session_key, text, key, gateway, anywhere=True)
         try:
             await sending.send(self._view, draft)
         except ClawspanError as error:
             self.outlet.notice(
                 f"The permission prompt was not sent to {self._relay}: {error.message}"
             )
+        self._inbox.note_relaying(key, None)
 
     def _report_states(self) -> None:
         for name, source in self._view.gateways:
