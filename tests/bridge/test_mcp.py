@@ -165,6 +165,16 @@ def test_a_subscription_is_told_of_messages_and_approvals_in_either_era(quiet, s
     assert "news" in old.request("resources/read", {"uri": uris[0]})["contents"][0]["text"]
 
 
+def test_a_listener_is_told_of_what_came_while_it_moved_to_a_new_daemon(quiet, own_serve):
+    client = own_serve(quiet, *CHANNEL_OFF, handshake=False)
+    wanted = {"resourceSubscriptions": [resources.APPROVALS]}
+    client.start("subscriptions/listen", STATELESS | {"notifications": wanted})
+    client.wait(lambda: client.notifications)
+    own_serve.kill_daemon()
+    # Whether anything changed meanwhile is not known, so it is told that something may have.
+    assert client.wait(lambda: client.received(UPDATED))[0]["uri"] == resources.APPROVALS
+
+
 @pytest.mark.parametrize(
     "allowed", [("--channel", "slack"), ("--session", "agent:main:slack:direct:5")]
 )

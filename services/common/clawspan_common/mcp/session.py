@@ -154,8 +154,7 @@ class Session:
         flag = revisions.LIST_CHANGES.get(method, "")
         for listener, wanted in self._listeners.items():
             if flag in wanted or uri in wanted.get("resourceSubscriptions", ()):
-                stamp = {"_meta": {revisions.SUBSCRIPTION_KEY: listener}}
-                self.notify(method, params | stamp, listener)
+                self._tell(listener, method, params)
 
     async def ask(self, method: str, params: object, about: RequestId | None = None) -> Message:
         """Send the client a request and await its response. Only the handshake era allows it."""
@@ -341,14 +340,22 @@ class Session:
         self._listeners[request.id] = wanted
         try:
             if not request.repeated:
-                stamp = {revisions.SUBSCRIPTION_KEY: request.id}
-                params = {"_meta": stamp, "notifications": wanted}
-                self.notify("notifications/subscriptions/acknowledged", params, request.id)
+                accepted = {"notifications": wanted}
+                self._tell(request.id, "notifications/subscriptions/acknowledged", accepted)
             await self.subscriptions_changed()
+            if request.repeated:  # Nobody listened for it between the two streams.
+                for uri in wanted.get("resourceSubscriptions", ()):
+                    self._tell(request.id, revisions.RESOURCE_UPDATED, {"uri": uri})
+                for method, flag in revisions.LIST_CHANGES.items():
+                    if flag in wanted:
+                        self._tell(request.id, method, {})
             await asyncio.Future()
         finally:
             del self._listeners[request.id]
             await self.subscriptions_changed()
+
+    def _tell(self, listener: RequestId, method: str, params: Json) -> None:
+        self.notify(method, params | {"_meta": {revisions.SUBSCRIPTION_KEY: listener}}, listener)
 
 
 def _name_in(client_info: object) -> str:
