@@ -42,6 +42,7 @@ class Machine:
         """In one step, so that a running hub never reads half of it."""
         draft = self.root / "config.draft"
         draft.write_text(config if isinstance(config, str) else json.dumps(config))
+        draft.chmod(0o600)
         draft.replace(self.config_path)
 
     def run(self, *arguments, env=None, input="", check=True, timeout=60):
