@@ -68,6 +68,13 @@ def test_sessions_views_and_sign_ins_need_no_sticky_routing(machine, redis_env, 
         assert admin.act("/apps/load", view=view)["readOnly"] is False
         assert admin.act("/apps/relay", view=view, method="tools/list")["result"]
 
+    # Signing out of one replica ends a copy of the cookie on the other.
+    kept = dict(admin.http.cookies)
+    admin.act("/signout")
+    admin.http.cookies.update(kept)
+    admin.http.base_url = deployment.urls[0]
+    assert admin.http.get("/settings/mcp").status_code == 303
+
     # Losing a registry is reported to the call in flight, and ends only its own sessions.
     with client.stream(client.calling("wait")) as response:
         until(lambda: "wait" in logged(log, "call"))

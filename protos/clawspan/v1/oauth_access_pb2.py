@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x63lawspan/v1/oauth_access.proto\x12\x0b\x63lawspan.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xae\x01\n\tTokenInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06scopes\x18\x02 \x03(\t\x12\x10\n\x08gateways\x18\x03 \x03(\t\x12\x0f\n\x07servers\x18\x04 \x03(\t\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x65xpire_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"K\n\x12\x43reateTokenRequest\x12$\n\x04info\x18\x01 \x01(\x0b\x32\x16.clawspan.v1.TokenInfo\x12\x0f\n\x07replace\x18\x02 \x01(\x08\"J\n\x13\x43reateTokenResponse\x12\r\n\x05token\x18\x01 \x01(\t\x12$\n\x04info\x18\x02 \x01(\x0b\x32\x16.clawspan.v1.TokenInfo\"\x13\n\x11ListTokensRequest\"<\n\x12ListTokensResponse\x12&\n\x06tokens\x18\x01 \x03(\x0b\x32\x16.clawspan.v1.TokenInfo\"\"\n\x12RevokeTokenRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x15\n\x13RevokeTokenResponse\"&\n\x13VerifyTokensRequest\x12\x0f\n\x07\x64igests\x18\x01 \x03(\t\"\x9c\x01\n\x14VerifyTokensResponse\x12=\n\x06tokens\x18\x01 \x03(\x0b\x32-.clawspan.v1.VerifyTokensResponse.TokensEntry\x1a\x45\n\x0bTokensEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.clawspan.v1.TokenInfo:\x02\x38\x01\x32\xe1\x02\n\rAccessService\x12P\n\x0b\x43reateToken\x12\x1f.clawspan.v1.CreateTokenRequest\x1a .clawspan.v1.CreateTokenResponse\x12R\n\nListTokens\x12\x1e.clawspan.v1.ListTokensRequest\x1a\x1f.clawspan.v1.ListTokensResponse\"\x03\x90\x02\x01\x12P\n\x0bRevokeToken\x12\x1f.clawspan.v1.RevokeTokenRequest\x1a .clawspan.v1.RevokeTokenResponse\x12X\n\x0cVerifyTokens\x12 .clawspan.v1.VerifyTokensRequest\x1a!.clawspan.v1.VerifyTokensResponse\"\x03\x90\x02\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x63lawspan/v1/oauth_access.proto\x12\x0b\x63lawspan.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xae\x01\n\tTokenInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06scopes\x18\x02 \x03(\t\x12\x10\n\x08gateways\x18\x03 \x03(\t\x12\x0f\n\x07servers\x18\x04 \x03(\t\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x65xpire_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"K\n\x12\x43reateTokenRequest\x12$\n\x04info\x18\x01 \x01(\x0b\x32\x16.clawspan.v1.TokenInfo\x12\x0f\n\x07replace\x18\x02 \x01(\x08\"J\n\x13\x43reateTokenResponse\x12\r\n\x05token\x18\x01 \x01(\t\x12$\n\x04info\x18\x02 \x01(\x0b\x32\x16.clawspan.v1.TokenInfo\"\x13\n\x11ListTokensRequest\"<\n\x12ListTokensResponse\x12&\n\x06tokens\x18\x01 \x03(\x0b\x32\x16.clawspan.v1.TokenInfo\"\"\n\x12RevokeTokenRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x15\n\x13RevokeTokenResponse\"&\n\x13VerifyTokensRequest\x12\x0f\n\x07\x64igests\x18\x01 \x03(\t\"\x9c\x01\n\x14VerifyTokensResponse\x12=\n\x06tokens\x18\x01 \x03(\x0b\x32-.clawspan.v1.VerifyTokensResponse.TokensEntry\x1a\x45\n\x0bTokensEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.clawspan.v1.TokenInfo:\x02\x38\x01\"3\n\x10\x45ndSignInRequest\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\x12\x0f\n\x07seconds\x18\x02 \x01(\x01\"\x13\n\x11\x45ndSignInResponse\"$\n\x12\x43heckSignInRequest\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\"$\n\x13\x43heckSignInResponse\x12\r\n\x05\x65nded\x18\x01 \x01(\x08\x32\x84\x04\n\rAccessService\x12P\n\x0b\x43reateToken\x12\x1f.clawspan.v1.CreateTokenRequest\x1a .clawspan.v1.CreateTokenResponse\x12R\n\nListTokens\x12\x1e.clawspan.v1.ListTokensRequest\x1a\x1f.clawspan.v1.ListTokensResponse\"\x03\x90\x02\x01\x12P\n\x0bRevokeToken\x12\x1f.clawspan.v1.RevokeTokenRequest\x1a .clawspan.v1.RevokeTokenResponse\x12X\n\x0cVerifyTokens\x12 .clawspan.v1.VerifyTokensRequest\x1a!.clawspan.v1.VerifyTokensResponse\"\x03\x90\x02\x01\x12J\n\tEndSignIn\x12\x1d.clawspan.v1.EndSignInRequest\x1a\x1e.clawspan.v1.EndSignInResponse\x12U\n\x0b\x43heckSignIn\x12\x1f.clawspan.v1.CheckSignInRequest\x1a .clawspan.v1.CheckSignInResponse\"\x03\x90\x02\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,6 +38,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ACCESSSERVICE'].methods_by_name['ListTokens']._serialized_options = b'\220\002\001'
   _globals['_ACCESSSERVICE'].methods_by_name['VerifyTokens']._loaded_options = None
   _globals['_ACCESSSERVICE'].methods_by_name['VerifyTokens']._serialized_options = b'\220\002\001'
+  _globals['_ACCESSSERVICE'].methods_by_name['CheckSignIn']._loaded_options = None
+  _globals['_ACCESSSERVICE'].methods_by_name['CheckSignIn']._serialized_options = b'\220\002\001'
   _globals['_TOKENINFO']._serialized_start=81
   _globals['_TOKENINFO']._serialized_end=255
   _globals['_CREATETOKENREQUEST']._serialized_start=257
@@ -58,6 +60,14 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_VERIFYTOKENSRESPONSE']._serialized_end=749
   _globals['_VERIFYTOKENSRESPONSE_TOKENSENTRY']._serialized_start=680
   _globals['_VERIFYTOKENSRESPONSE_TOKENSENTRY']._serialized_end=749
-  _globals['_ACCESSSERVICE']._serialized_start=752
-  _globals['_ACCESSSERVICE']._serialized_end=1105
+  _globals['_ENDSIGNINREQUEST']._serialized_start=751
+  _globals['_ENDSIGNINREQUEST']._serialized_end=802
+  _globals['_ENDSIGNINRESPONSE']._serialized_start=804
+  _globals['_ENDSIGNINRESPONSE']._serialized_end=823
+  _globals['_CHECKSIGNINREQUEST']._serialized_start=825
+  _globals['_CHECKSIGNINREQUEST']._serialized_end=861
+  _globals['_CHECKSIGNINRESPONSE']._serialized_start=863
+  _globals['_CHECKSIGNINRESPONSE']._serialized_end=899
+  _globals['_ACCESSSERVICE']._serialized_start=902
+  _globals['_ACCESSSERVICE']._serialized_end=1418
 # @@protoc_insertion_point(module_scope)

@@ -56,6 +56,16 @@ class AccessServiceStub:
                 request_serializer=clawspan_dot_v1_dot_oauth__access__pb2.VerifyTokensRequest.SerializeToString,
                 response_deserializer=clawspan_dot_v1_dot_oauth__access__pb2.VerifyTokensResponse.FromString,
                 _registered_method=True)
+        self.EndSignIn = channel.unary_unary(
+                '/clawspan.v1.AccessService/EndSignIn',
+                request_serializer=clawspan_dot_v1_dot_oauth__access__pb2.EndSignInRequest.SerializeToString,
+                response_deserializer=clawspan_dot_v1_dot_oauth__access__pb2.EndSignInResponse.FromString,
+                _registered_method=True)
+        self.CheckSignIn = channel.unary_unary(
+                '/clawspan.v1.AccessService/CheckSignIn',
+                request_serializer=clawspan_dot_v1_dot_oauth__access__pb2.CheckSignInRequest.SerializeToString,
+                response_deserializer=clawspan_dot_v1_dot_oauth__access__pb2.CheckSignInResponse.FromString,
+                _registered_method=True)
 
 
 class AccessServiceServicer:
@@ -92,6 +102,20 @@ class AccessServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def EndSignIn(self, request, context):
+        """Notes that somebody has signed out of the Control UI. Scope: service:web.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CheckSignIn(self, request, context):
+        """Scope: service:web.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AccessServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -114,6 +138,16 @@ def add_AccessServiceServicer_to_server(servicer, server):
                     servicer.VerifyTokens,
                     request_deserializer=clawspan_dot_v1_dot_oauth__access__pb2.VerifyTokensRequest.FromString,
                     response_serializer=clawspan_dot_v1_dot_oauth__access__pb2.VerifyTokensResponse.SerializeToString,
+            ),
+            'EndSignIn': grpc.unary_unary_rpc_method_handler(
+                    servicer.EndSignIn,
+                    request_deserializer=clawspan_dot_v1_dot_oauth__access__pb2.EndSignInRequest.FromString,
+                    response_serializer=clawspan_dot_v1_dot_oauth__access__pb2.EndSignInResponse.SerializeToString,
+            ),
+            'CheckSignIn': grpc.unary_unary_rpc_method_handler(
+                    servicer.CheckSignIn,
+                    request_deserializer=clawspan_dot_v1_dot_oauth__access__pb2.CheckSignInRequest.FromString,
+                    response_serializer=clawspan_dot_v1_dot_oauth__access__pb2.CheckSignInResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -226,6 +260,60 @@ class AccessService:
             '/clawspan.v1.AccessService/VerifyTokens',
             clawspan_dot_v1_dot_oauth__access__pb2.VerifyTokensRequest.SerializeToString,
             clawspan_dot_v1_dot_oauth__access__pb2.VerifyTokensResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EndSignIn(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/clawspan.v1.AccessService/EndSignIn',
+            clawspan_dot_v1_dot_oauth__access__pb2.EndSignInRequest.SerializeToString,
+            clawspan_dot_v1_dot_oauth__access__pb2.EndSignInResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CheckSignIn(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/clawspan.v1.AccessService/CheckSignIn',
+            clawspan_dot_v1_dot_oauth__access__pb2.CheckSignInRequest.SerializeToString,
+            clawspan_dot_v1_dot_oauth__access__pb2.CheckSignInResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -45,6 +45,10 @@ class AccessServiceStub:
     """
     VerifyTokens: _grpc.UnaryUnaryMultiCallable[_oauth_access_pb2.VerifyTokensRequest, _oauth_access_pb2.VerifyTokensResponse]
     """Says what tokens allow, which is no more than presenting them would show. Scope: any."""
+    EndSignIn: _grpc.UnaryUnaryMultiCallable[_oauth_access_pb2.EndSignInRequest, _oauth_access_pb2.EndSignInResponse]
+    """Notes that somebody has signed out of the Control UI. Scope: service:web."""
+    CheckSignIn: _grpc.UnaryUnaryMultiCallable[_oauth_access_pb2.CheckSignInRequest, _oauth_access_pb2.CheckSignInResponse]
+    """Scope: service:web."""
 
 @_typing.type_check_only
 class AccessServiceAsyncStub(AccessServiceStub):
@@ -63,6 +67,10 @@ class AccessServiceAsyncStub(AccessServiceStub):
     """
     VerifyTokens: _aio.UnaryUnaryMultiCallable[_oauth_access_pb2.VerifyTokensRequest, _oauth_access_pb2.VerifyTokensResponse]  # type: ignore[assignment]
     """Says what tokens allow, which is no more than presenting them would show. Scope: any."""
+    EndSignIn: _aio.UnaryUnaryMultiCallable[_oauth_access_pb2.EndSignInRequest, _oauth_access_pb2.EndSignInResponse]  # type: ignore[assignment]
+    """Notes that somebody has signed out of the Control UI. Scope: service:web."""
+    CheckSignIn: _aio.UnaryUnaryMultiCallable[_oauth_access_pb2.CheckSignInRequest, _oauth_access_pb2.CheckSignInResponse]  # type: ignore[assignment]
+    """Scope: service:web."""
 
 class AccessServiceServicer(metaclass=_abc_1.ABCMeta):
     """The tokens that callers present to any service. Only their SHA-256 is stored. A token that is
@@ -102,5 +110,21 @@ class AccessServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_oauth_access_pb2.VerifyTokensResponse, _abc.Awaitable[_oauth_access_pb2.VerifyTokensResponse]]:
         """Says what tokens allow, which is no more than presenting them would show. Scope: any."""
+
+    @_abc_1.abstractmethod
+    def EndSignIn(
+        self,
+        request: _oauth_access_pb2.EndSignInRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_oauth_access_pb2.EndSignInResponse, _abc.Awaitable[_oauth_access_pb2.EndSignInResponse]]:
+        """Notes that somebody has signed out of the Control UI. Scope: service:web."""
+
+    @_abc_1.abstractmethod
+    def CheckSignIn(
+        self,
+        request: _oauth_access_pb2.CheckSignInRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_oauth_access_pb2.CheckSignInResponse, _abc.Awaitable[_oauth_access_pb2.CheckSignInResponse]]:
+        """Scope: service:web."""
 
 def add_AccessServiceServicer_to_server(servicer: AccessServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -61,14 +61,14 @@ def store(request: Request, response: Response, sign_in: SignIn | None) -> None:
     )
 
 
-def sign_in_of(request: Request) -> SignIn | None:
+async def sign_in_of(request: Request) -> SignIn | None:
     site = site_of(request)
     sign_in = site.seal.open(request.cookies.get(_name(request), ""), SignIn)
-    return sign_in if sign_in and sign_in.proof not in site.signed_out else None
+    return sign_in if sign_in and not await site.signed_out.has(sign_in.proof) else None
 
 
 async def user_of(request: Request) -> User:
-    site, sign_in = site_of(request), sign_in_of(request)
+    site, sign_in = site_of(request), await sign_in_of(request)
     if not sign_in or not (sign_in.token or site.owner):
         raise Unauthenticated("You are not signed in. Sign in, then try again.")
     if request.method == "POST" or not sign_in.secure:

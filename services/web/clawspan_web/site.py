@@ -18,6 +18,7 @@ from clawspan_common.rpc.peers import Peers
 from clawspan_common.settings import secret_setting
 from clawspan_web.addresses import Addresses
 from clawspan_web.seal import Seal
+from clawspan_web.signouts import SignOuts
 
 INVITATION_SECONDS = 10 * 60.0
 
@@ -57,8 +58,7 @@ class Site:
         self._origin = owner.origin if owner else here()
         shared = "" if owner else secret_setting("TOKEN")
         self.seal = Seal(shared.encode() or os.urandom(32))
-        #: The proofs of the sign-ins that were ended on this replica, each with its expiry.
-        self.signed_out: dict[str, float] = {}
+        self.signed_out = SignOuts(peers if shared else None)
         #: Set when the process is stopping, which ends the streams that would last for ever.
         self.stopping = asyncio.Event()
 

@@ -10,6 +10,10 @@ from clawspan_common.rpc.access import Caller, Scope, requires
 from clawspan_common.rpc.authenticator import MAX_DIGESTS, digest
 from clawspan_common.rpc.service import Context
 from clawspan_oauth.access.tokens import Token, Tokens, check_token, new_token
+from clawspan_oauth.records import Stored, encode
+
+SIGNED_OUT = "signed-out/"
+LONGEST_SIGN_IN = 7 * 86_400
 
 
 class AccessServicer:
@@ -18,7 +22,8 @@ class AccessServicer:
     ) -> None:
         """`forget_logins` drops a holder's per-requester logins."""
         self._peers, self._audit, self._forget_logins = context.peers, audit, forget_logins
-        self._tokens = Tokens(context.store.space("oauth").records)
+        self._records = context.store.space("oauth").records
+        self._tokens = Tokens(self._records)
 
     @requires(Scope.ADMIN)
     async def CreateToken(
@@ -67,6 +72,22 @@ class AccessServicer:
             raise LimitExceeded(f"Verify at most {MAX_DIGESTS} tokens at once.")
         found = {key: await self._tokens.verify(key) for key in request.digests}
         return pb.VerifyTokensResponse(tokens={k: _info(t) for k, t in found.items() if t})
+
+    @requires(Scope.WEB)
+    async def EndSignIn(self, request: pb.EndSignInRequest, caller: Caller) -> pb.EndSignInResponse:
+        caller.require_unlimited()
+        if request.seconds > 0:
+            key, ttl = SIGNED_OUT + request.digest, min(request.seconds + 1, LONGEST_SIGN_IN)
+            await self._records.put(key, encode(Stored()), ttl=ttl, durable=True)
+        return pb.EndSignInResponse()
+
+    @requires(Scope.WEB)
+    async def CheckSignIn(
+        self, request: pb.CheckSignInRequest, caller: Caller
+    ) -> pb.CheckSignInResponse:
+        caller.require_unlimited()
+        ended = await self._records.get(SIGNED_OUT + request.digest)
+        return pb.CheckSignInResponse(ended=bool(ended))
 
 
 def _info(token: Token) -> pb.TokenInfo:

@@ -64,7 +64,7 @@ def live(path: str, follow: Callable[[Request, User, int], Updates]) -> Route:
         try:
             async with aclosing(follow(request, user, after)) as updates:
                 async for reached, reply in updates:
-                    if not cookies.sign_in_of(request):
+                    if not await cookies.sign_in_of(request):
                         return
                     yield event(json.dumps(reply).encode(), cursor=reached)
         except ClawspanError as error:

@@ -61,7 +61,7 @@ async def callback(request: Request) -> Response:
     except ClawspanError as error:
         failed = {"heading": "The login failed", "message": error.message}
         return render_page("message", http_status(error), **failed)
-    if cookies.sign_in_of(request):
+    if await cookies.sign_in_of(request):
         return RedirectResponse(f"{HOME}#{element_id(server)}", 303)
     return render_page(
         "message", heading=f"Logged in to {server}", message="You can close this tab."

@@ -1,7 +1,6 @@
 """Signing in, with a token or a one-time link, and out."""
 
 import re
-import time
 
 import msgspec
 from starlette.requests import Request
@@ -63,10 +62,8 @@ async def _identify(site: Site, given: Credentials) -> User:
 
 
 async def sign_out(request: Request, user: User, _: Nothing) -> Response:
-    site, ended = user.site, cookies.sign_in_of(request)
-    site.signed_out = {proof: end for proof, end in site.signed_out.items() if end > time.time()}
-    if ended:
-        site.signed_out[ended.proof] = ended.expires
+    if ended := await cookies.sign_in_of(request):
+        await user.site.signed_out.add(ended.proof, ended.expires)
     response = json_response({"go": "/signin"})
     cookies.store(request, response, None)
     return response
