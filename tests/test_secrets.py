@@ -24,8 +24,6 @@ from tests.support.web import HttpMcp, Visitor
 #: They have the shape of no known token, so only knowing them can hide them.
 KINDS = "gateway refused named variable env header argument query password redis key"
 PLANTED = {kind: f"planted{kind}0123456789abcdefghijklmnop" for kind in KINDS.split()}
-#: The user wrote these into definitions, so they are stored with them.
-LITERALS = ("env", "header", "argument", "query", "password")
 #: Refuses its handshake or a call, quoting what it was given.
 TELLTALE = """
 import json, os, sys
@@ -87,7 +85,6 @@ class Tour:
             for where, data in (*self.seen, *found, *self._in_redis())
             for kind, secret in self.secrets.items()
             if any(form in data for form in _forms(secret))
-            and not (kind in LITERALS and where.startswith("Redis") and "definitions" in where)
         }
 
     def _in_redis(self):

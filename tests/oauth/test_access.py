@@ -117,10 +117,10 @@ async def test_the_services_own_tokens_open_only_what_they_need(replicas):
                 opened[scope].add(rpc.name)
     assert opened[Scope.BRIDGE] == {"VerifyTokens", "GetItem", "PutItem", "DeleteItem"}
     assert opened[Scope.WEB] == {
-        *("VerifyTokens", "FinishLogin"),
+        *("VerifyTokens", "FinishLogin", "EndSignIn", "CheckSignIn"),
         *("GetAppSettings", "RedeemTicket", "GetView", "RelayViewRequest"),
     }
-    assert not opened[Scope.REGISTRY] & {"CreateToken", "SetSecret", "GetItem", "SendMessage"}
+    assert not opened[Scope.REGISTRY] & {"CreateToken", "SetSecret", "SendMessage"}
     assert not Caller("admin", frozenset([Scope.ADMIN])).has(Scope.BRIDGE)
 
 

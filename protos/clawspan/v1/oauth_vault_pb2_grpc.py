@@ -26,8 +26,10 @@ if _version_not_supported:
 
 
 class VaultServiceStub:
-    """What the bridge must keep secret: its device key and the Gateways' credentials. Items are
-    encrypted at rest. FAILED_PRECONDITION (reason WRONG_KEY) means that nothing was read or changed.
+    """What services must keep secret: the bridge's device key and Gateway credentials, and the
+    registry's definitions that hold literal secrets. An item whose name starts with `registry/` needs
+    the scope service:registry, and any other service:bridge. Items are encrypted at rest.
+    FAILED_PRECONDITION (reason WRONG_KEY) means that nothing was read or changed.
     """
 
     def __init__(self, channel):
@@ -54,26 +56,28 @@ class VaultServiceStub:
 
 
 class VaultServiceServicer:
-    """What the bridge must keep secret: its device key and the Gateways' credentials. Items are
-    encrypted at rest. FAILED_PRECONDITION (reason WRONG_KEY) means that nothing was read or changed.
+    """What services must keep secret: the bridge's device key and Gateway credentials, and the
+    registry's definitions that hold literal secrets. An item whose name starts with `registry/` needs
+    the scope service:registry, and any other service:bridge. Items are encrypted at rest.
+    FAILED_PRECONDITION (reason WRONG_KEY) means that nothing was read or changed.
     """
 
     def GetItem(self, request, context):
-        """Scope: service:bridge.
+        """Says whether the item exists, and what it holds. Scope: service:bridge or service:registry.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def PutItem(self, request, context):
-        """Scope: service:bridge.
+        """Returns once the item is stored durably. Scope: service:bridge or service:registry.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def DeleteItem(self, request, context):
-        """Deleting an item that does not exist is no error. Scope: service:bridge.
+        """Deleting an item that does not exist is no error. Scope: service:bridge or service:registry.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -106,8 +110,10 @@ def add_VaultServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class VaultService:
-    """What the bridge must keep secret: its device key and the Gateways' credentials. Items are
-    encrypted at rest. FAILED_PRECONDITION (reason WRONG_KEY) means that nothing was read or changed.
+    """What services must keep secret: the bridge's device key and Gateway credentials, and the
+    registry's definitions that hold literal secrets. An item whose name starts with `registry/` needs
+    the scope service:registry, and any other service:bridge. Items are encrypted at rest.
+    FAILED_PRECONDITION (reason WRONG_KEY) means that nothing was read or changed.
     """
 
     @staticmethod

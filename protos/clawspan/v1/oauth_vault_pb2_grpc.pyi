@@ -27,8 +27,10 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class VaultServiceStub:
-    """What the bridge must keep secret: its device key and the Gateways' credentials. Items are
-    encrypted at rest. FAILED_PRECONDITION (reason WRONG_KEY) means that nothing was read or changed.
+    """What services must keep secret: the bridge's device key and Gateway credentials, and the
+    registry's definitions that hold literal secrets. An item whose name starts with `registry/` needs
+    the scope service:registry, and any other service:bridge. Items are encrypted at rest.
+    FAILED_PRECONDITION (reason WRONG_KEY) means that nothing was read or changed.
     """
 
     @_typing.overload
@@ -36,29 +38,33 @@ class VaultServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> VaultServiceAsyncStub: ...
     GetItem: _grpc.UnaryUnaryMultiCallable[_oauth_vault_pb2.GetItemRequest, _oauth_vault_pb2.GetItemResponse]
-    """Scope: service:bridge."""
+    """Says whether the item exists, and what it holds. Scope: service:bridge or service:registry."""
     PutItem: _grpc.UnaryUnaryMultiCallable[_oauth_vault_pb2.PutItemRequest, _oauth_vault_pb2.PutItemResponse]
-    """Scope: service:bridge."""
+    """Returns once the item is stored durably. Scope: service:bridge or service:registry."""
     DeleteItem: _grpc.UnaryUnaryMultiCallable[_oauth_vault_pb2.DeleteItemRequest, _oauth_vault_pb2.DeleteItemResponse]
-    """Deleting an item that does not exist is no error. Scope: service:bridge."""
+    """Deleting an item that does not exist is no error. Scope: service:bridge or service:registry."""
 
 @_typing.type_check_only
 class VaultServiceAsyncStub(VaultServiceStub):
-    """What the bridge must keep secret: its device key and the Gateways' credentials. Items are
-    encrypted at rest. FAILED_PRECONDITION (reason WRONG_KEY) means that nothing was read or changed.
+    """What services must keep secret: the bridge's device key and Gateway credentials, and the
+    registry's definitions that hold literal secrets. An item whose name starts with `registry/` needs
+    the scope service:registry, and any other service:bridge. Items are encrypted at rest.
+    FAILED_PRECONDITION (reason WRONG_KEY) means that nothing was read or changed.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     GetItem: _aio.UnaryUnaryMultiCallable[_oauth_vault_pb2.GetItemRequest, _oauth_vault_pb2.GetItemResponse]  # type: ignore[assignment]
-    """Scope: service:bridge."""
+    """Says whether the item exists, and what it holds. Scope: service:bridge or service:registry."""
     PutItem: _aio.UnaryUnaryMultiCallable[_oauth_vault_pb2.PutItemRequest, _oauth_vault_pb2.PutItemResponse]  # type: ignore[assignment]
-    """Scope: service:bridge."""
+    """Returns once the item is stored durably. Scope: service:bridge or service:registry."""
     DeleteItem: _aio.UnaryUnaryMultiCallable[_oauth_vault_pb2.DeleteItemRequest, _oauth_vault_pb2.DeleteItemResponse]  # type: ignore[assignment]
-    """Deleting an item that does not exist is no error. Scope: service:bridge."""
+    """Deleting an item that does not exist is no error. Scope: service:bridge or service:registry."""
 
 class VaultServiceServicer(metaclass=_abc_1.ABCMeta):
-    """What the bridge must keep secret: its device key and the Gateways' credentials. Items are
-    encrypted at rest. FAILED_PRECONDITION (reason WRONG_KEY) means that nothing was read or changed.
+    """What services must keep secret: the bridge's device key and Gateway credentials, and the
+    registry's definitions that hold literal secrets. An item whose name starts with `registry/` needs
+    the scope service:registry, and any other service:bridge. Items are encrypted at rest.
+    FAILED_PRECONDITION (reason WRONG_KEY) means that nothing was read or changed.
     """
 
     @_abc_1.abstractmethod
@@ -67,7 +73,7 @@ class VaultServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _oauth_vault_pb2.GetItemRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_oauth_vault_pb2.GetItemResponse, _abc.Awaitable[_oauth_vault_pb2.GetItemResponse]]:
-        """Scope: service:bridge."""
+        """Says whether the item exists, and what it holds. Scope: service:bridge or service:registry."""
 
     @_abc_1.abstractmethod
     def PutItem(
@@ -75,7 +81,7 @@ class VaultServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _oauth_vault_pb2.PutItemRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_oauth_vault_pb2.PutItemResponse, _abc.Awaitable[_oauth_vault_pb2.PutItemResponse]]:
-        """Scope: service:bridge."""
+        """Returns once the item is stored durably. Scope: service:bridge or service:registry."""
 
     @_abc_1.abstractmethod
     def DeleteItem(
@@ -83,6 +89,6 @@ class VaultServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _oauth_vault_pb2.DeleteItemRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_oauth_vault_pb2.DeleteItemResponse, _abc.Awaitable[_oauth_vault_pb2.DeleteItemResponse]]:
-        """Deleting an item that does not exist is no error. Scope: service:bridge."""
+        """Deleting an item that does not exist is no error. Scope: service:bridge or service:registry."""
 
 def add_VaultServiceServicer_to_server(servicer: VaultServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -14,11 +14,11 @@ from clawspan_bridge.gateway.protocol import State
 from clawspan_bridge.named import NamedGateways
 from clawspan_bridge.pool import Pool
 from clawspan_bridge.records import patiently
-from clawspan_bridge.vault import Vault
 from clawspan_common.audit import Audit
 from clawspan_common.errors import ClawspanError
 from clawspan_common.metrics import Gauge
 from clawspan_common.rpc.service import Context
+from clawspan_common.vault import Vault
 
 log = logging.getLogger(__name__)
 CONNECTED = Gauge("bridge_gateway_connected", "Whether a named Gateway is connected.", "gateway")

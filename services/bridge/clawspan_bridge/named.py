@@ -11,10 +11,10 @@ import msgspec
 from clawspan_bridge.gateway.address import Address
 from clawspan_bridge.pool import Pool, Source
 from clawspan_bridge.records import Stamped, decoded
-from clawspan_bridge.vault import Vault
 from clawspan_common.errors import AlreadyExists, Conflict, InvalidArgument, NotFound
 from clawspan_common.mcp.jsonrpc import encode
 from clawspan_common.store.interface import ABSENT, Record, Records
+from clawspan_common.vault import Vault
 
 PREFIX = "gateway:"
 #: The Gateway that a local caller's own config or flags point to.

@@ -156,7 +156,7 @@ class RegistryServicer:
         return pb.ReloadResponse()
 
     async def _load(self, origin: Origin, caller: Caller) -> Snapshot:
-        return await open_definitions(self._context.store, origin, caller).load()
+        return await open_definitions(self._context, origin, caller).load()
 
     def _edit(self, origin: Origin, caller: Caller) -> Operations:
         from clawspan_registry.editing.operations import Operations

@@ -51,7 +51,7 @@ class Rig:
 
     async def probe(self, entry, **env):
         self.save({"s": entry})
-        snapshot = await open_definitions(self.context.store, self.origin(**env), LOCAL).load()
+        snapshot = await open_definitions(self.context, self.origin(**env), LOCAL).load()
         return await probe(snapshot.servers["s"], snapshot, self.context, LOCAL)
 
     async def connect(self, able=None, *, stateless=False, caller=LOCAL, state=b"", **options):

@@ -162,7 +162,7 @@ async def test_a_server_just_saved_in_redis_can_be_called_at_once(tmp_path, redi
         monkeypatch.setenv(name, value)
     async with composed() as context, aclosing(Rig(context, tmp_path)) as rig:
         client = await rig.connect()
-        saved = open_definitions(context.store, rig.origin(), LOCAL)
+        saved = open_definitions(context, rig.origin(), LOCAL)
         await saved.update(lambda _: {"servers": {"s": entry()}})
         assert await client.pid("s")
 

@@ -8,7 +8,7 @@ import hashlib
 import os
 from typing import TYPE_CHECKING
 
-from clawspan_bridge.vault import Vault
+from clawspan_common.vault import Vault
 
 if TYPE_CHECKING:
     from clawspan_common.mcp.jsonrpc import Json

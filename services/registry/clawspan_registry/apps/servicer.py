@@ -30,7 +30,7 @@ class AppServicer:
         from clawspan_registry.definitions.store import open_definitions
         from clawspan_registry.upstream.settings import apps_settings
 
-        snapshot = await open_definitions(self._part.context.store, request.origin, caller).load()
+        snapshot = await open_definitions(self._part.context, request.origin, caller).load()
         apps = apps_settings(snapshot)
         return pb.GetAppSettingsResponse(
             enabled=apps.get("enabled", False),

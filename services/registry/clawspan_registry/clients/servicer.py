@@ -29,7 +29,7 @@ class ClientConfigServicer:
     ) -> pb.ExportServersResponse:
         if request.reveal and not request.via_hub:
             caller.require(Scope.ADMIN)
-        snapshot = await open_definitions(self._context.store, request.origin, caller).load()
+        snapshot = await open_definitions(self._context, request.origin, caller).load()
         export = Export(snapshot, request)
         servers = export.entries(snapshot.visible_to(caller))
         return pb.ExportServersResponse(servers_json=json.dumps(servers), notes=export.notes)

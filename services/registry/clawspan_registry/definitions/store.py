@@ -7,8 +7,8 @@ from typing import Protocol
 from clawspan.v1.origin_pb2 import Origin
 from clawspan_common.origin import here
 from clawspan_common.rpc.access import Caller
+from clawspan_common.rpc.service import Context
 from clawspan_common.settings import PREFIX, setting, switch
-from clawspan_common.store.interface import Store
 from clawspan_registry.definitions.snapshot import Change, Host, Snapshot
 
 
@@ -20,14 +20,14 @@ class DefinitionStore(Protocol):
         """Apply `change` with no other write in between. Returns the state before and after."""
 
 
-def open_definitions(store: Store, origin: Origin, caller: Caller) -> DefinitionStore:
+def open_definitions(context: Context, origin: Origin, caller: Caller) -> DefinitionStore:
     """`origin` counts if the caller is local and has sent one. Otherwise this process's does."""
     origin = origin if caller.local and origin.cwd else here()
     host = Host(origin, dict(origin.env)) if caller.local else _guarded(origin)
-    if store.shared:
+    if context.store.shared:
         from clawspan_registry.definitions.shared_store import SharedStore
 
-        return SharedStore(store.space("registry").records, host)
+        return SharedStore(context, host)
     from clawspan_registry.definitions.file_store import FileStore
 
     return FileStore(host)

@@ -18,7 +18,7 @@ class Editor:
 
     def __init__(self, context: Context, audit: Audit, origin: Origin, caller: Caller) -> None:
         self._context, self._audit, self._caller = context, audit, caller
-        self.definitions = open_definitions(context.store, origin, caller)
+        self.definitions = open_definitions(context, origin, caller)
 
     async def commit(self, action: str, target: str, change: Change) -> Saved:
         """The audit trail gets `action` on `target`, and names each other server that changed."""

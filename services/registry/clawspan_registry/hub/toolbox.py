@@ -198,7 +198,7 @@ async def checked_definitions(
     pool: Pool, options: HubSession, caller: Caller, *, lenient: bool = False
 ) -> DefinitionStore:
     """Unless `lenient`, raises if a server that `options` names cannot be served."""
-    definitions = open_definitions(pool.context.store, options.origin, caller)
+    definitions = open_definitions(pool.context, options.origin, caller)
     await pool.check_reload()
     if lenient:
         return definitions

@@ -80,7 +80,7 @@ class ServerLoginServicer:
         self, name: str, origin: Origin, caller: Caller, *, to_end: bool = False
     ) -> tuple[oauth.LoginTarget, Origin | None]:
         peers = self._context.peers
-        snapshot = await open_definitions(self._context.store, origin, caller).load()
+        snapshot = await open_definitions(self._context, origin, caller).load()
         definition = snapshot.servers[snapshot.find(name, caller)]
         if not is_per_requester(definition):
             caller.require(Scope.ADMIN)

@@ -31,7 +31,7 @@ class PublishServicer:
             caller.require_unlimited()
         if request.hub_address:
             remote_route(request.hub_address.strip())
-        snapshot = await open_definitions(self._context.store, request.origin, caller).load()
+        snapshot = await open_definitions(self._context, request.origin, caller).load()
         turns = asyncio.Semaphore(AT_ONCE)
 
         async def publish(gateway: gateways_pb.Gateway) -> pb.Publication:

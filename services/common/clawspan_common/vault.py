@@ -1,4 +1,4 @@
-"""The bridge's secrets, which the oauth service keeps encrypted for it."""
+"""A service's secrets, which the oauth service keeps encrypted for it."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from clawspan.v1.oauth_vault_pb2_grpc import VaultServiceAsyncStub
 
 DEADLINE = 10.0
+#: Items whose names start so are the registry's. All others are the bridge's.
+REGISTRY_ITEMS = "registry/"
 
 
 class Vault:
