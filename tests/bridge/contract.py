@@ -10,7 +10,7 @@ import json
 import pytest
 
 from tests.bridge.support import CHANNEL, OWNER_CHAT, PERMISSION
-from tests.support.real_gateway import PHOTO
+from tests.support.stand_ins import PHOTO
 from tests.support.waiting import until
 
 _guests = itertools.count(7001)

@@ -7,7 +7,7 @@ import base64
 import json
 import subprocess
 
-from tests.support.real_gateway import PHOTO
+from tests.support.stand_ins import PHOTO
 from tests.support.waiting import until
 
 

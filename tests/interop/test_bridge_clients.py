@@ -19,7 +19,7 @@ TOOLS = set(NINE.split())
 def entry(machine, real_gateway):
     """An `openclaw mcp serve` entry with its command changed. Anything outside meets a dead end."""
     proxies = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
-    machine.env |= dict.fromkeys(proxies, real_gateway.control_url) | {"NO_PROXY": "127.0.0.1"}
+    machine.env |= dict.fromkeys(proxies, real_gateway.stand_in_url) | {"NO_PROXY": "127.0.0.1"}
     found_by = {"OPENCLAW_CONFIG_PATH": str(real_gateway.config_path)}
     found_by["CLAWSPAN_STATE_DIR"] = str(machine.state)
     server = {"command": "clawspan", "args": ["mcp", "serve"], "env": found_by}
@@ -121,7 +121,7 @@ args = {args}
 
 
 def test_codex_lists_the_tools_and_sends_a_message(machine, entry, chat, real_gateway):
-    config = CODEX_CONFIG.format(**entry, dead_end=real_gateway.control_url)
+    config = CODEX_CONFIG.format(**entry, dead_end=real_gateway.stand_in_url)
     config += "".join(f'{name} = "{value}"\n' for name, value in entry["env"].items())
     (home := machine.home / ".codex").mkdir()
     (home / "config.toml").write_text(config)

@@ -6,7 +6,8 @@ from tests.bridge.conftest import own_serve, serve, shared_machine  # noqa: F401
 from tests.bridge.contract import *  # noqa: F403
 from tests.bridge.contract import Chat
 from tests.bridge.support import OWNER_CHAT
-from tests.support.real_gateway import PHOTO, RealGateway
+from tests.support.real_gateway import RealGateway
+from tests.support.stand_ins import PHOTO
 from tests.support.waiting import until
 
 # ruff: noqa: F811

@@ -12,7 +12,7 @@ import httpx
 import pytest
 
 from tests.support.gateway_client import GatewayClient, Refused
-from tests.support.real_gateway import PHOTO
+from tests.support.stand_ins import PHOTO
 
 _guests = itertools.count(9001)
 
