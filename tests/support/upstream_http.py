@@ -90,9 +90,9 @@ class _Handler(BaseHTTPRequestHandler):
         if self.diverted():
             return
         if self.path == "/sse":
+            self.server.stream = stream = queue.Queue()
             self.begin(200, "text/event-stream")
             self.wfile.write(b": hello\n\nevent: endpoint\ndata: /messages\n\n")
-            self.server.stream = stream = queue.Queue()
             with suppress(OSError):
                 while message := stream.get():
                     self.event(message)
