@@ -15,7 +15,8 @@ from tests.support.machine import ROOT_TOKEN
 from tests.support.mcp_client import StdioClient
 from tests.support.oidc_mock import MockProvider
 from tests.support.oidc_site import CLIENT_ID, CLIENT_SECRET, authorization_url, reply
-from tests.support.sentinel import RedisNode, free_port
+from tests.support.ports import free_port
+from tests.support.sentinel import RedisNode
 from tests.support.upstream import entry
 from tests.support.upstream_http import HttpUpstream
 from tests.support.waiting import until

@@ -21,7 +21,7 @@ from tests.bench.rows import Row, median_ms
 from tests.support.browser import chromium, signed_in
 from tests.support.machine import Machine
 from tests.support.peers import peer
-from tests.support.sentinel import free_port
+from tests.support.ports import free_port
 from tests.support.waiting import until
 from tests.support.web import HttpMcp, Ui, create_token
 

@@ -3,18 +3,19 @@ import pytest
 from clawspan_cli.simulated.driver import SimulatedGateway
 from tests.bridge.support import Clients
 from tests.support.machine import Machine
+from tests.support.ports import free_port
 
 
 @pytest.fixture
 def gateway():
-    with SimulatedGateway() as simulated:
+    with SimulatedGateway(port=free_port()) as simulated:
         yield simulated
 
 
 @pytest.fixture
 def quiet():
     """A Gateway whose agent does not answer."""
-    with SimulatedGateway(echo=False) as simulated:
+    with SimulatedGateway(echo=False, port=free_port()) as simulated:
         yield simulated
 
 

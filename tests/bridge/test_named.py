@@ -4,12 +4,16 @@ import pytest
 
 from clawspan_cli.simulated.driver import SimulatedGateway
 from tests.bridge.support import OWNER_CHAT
+from tests.support.ports import free_port
 from tests.support.waiting import until
 
 
 @pytest.fixture
 def pair(machine):
-    with SimulatedGateway(echo=False) as home, SimulatedGateway(echo=False) as work:
+    with (
+        SimulatedGateway(echo=False, port=free_port()) as home,
+        SimulatedGateway(echo=False, port=free_port()) as work,
+    ):
         for name, gateway in {"home": home, "work": work}.items():
             gateway.write(f"old at {name}")
             added = machine.run(

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from tests.support.gateway_process import TOKEN, GatewayProcess
 from tests.support.machine import ROOT_TOKEN, Machine
-from tests.support.sentinel import SentinelGroup, free_port
+from tests.support.ports import free_port
+from tests.support.sentinel import SentinelGroup
 
 SERVICES = ("oauth", "registry", "bridge")
 GATEWAYS, CHATS_EACH = ("eu", "us", "ap"), 3

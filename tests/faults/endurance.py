@@ -18,6 +18,7 @@ from clawspan_cli.simulated.driver import OWNER_CHAT, SimulatedGateway
 from tests.bench.bench_hub import echo
 from tests.bridge.support import Client
 from tests.support.machine import Machine
+from tests.support.ports import free_port
 
 EVENTS_A_ROUND, CALLS_A_ROUND, ROUND_SECONDS = 50, 50, 1.0
 #: Caches and the window of recent events fill in the first quarter, so the second is the baseline.
@@ -67,7 +68,7 @@ def main(minutes):
     with (
         tempfile.TemporaryDirectory() as folder,
         Machine(Path(folder)) as machine,
-        SimulatedGateway(echo=False) as gateway,
+        SimulatedGateway(echo=False, port=free_port()) as gateway,
     ):
         own = {"port": gateway.port, "auth": {"token": gateway.token}}
         machine.write_config({"gateway": own, "mcp": {"servers": {"echo": echo()}}})

@@ -15,7 +15,7 @@ from clawspan_oauth.openclaw.sessions import store_key
 from tests.oauth.openclaw_state import session
 from tests.support.machine import ROOT_TOKEN
 from tests.support.oidc_site import CLIENT_ID, CLIENT_SECRET, authorization_url, reply
-from tests.support.sentinel import free_port
+from tests.support.ports import free_port
 from tests.support.waiting import GUARD, until
 
 

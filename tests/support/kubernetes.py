@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tests.support.certificates import Authority
 from tests.support.peers import peer
-from tests.support.sentinel import free_port
+from tests.support.ports import free_port
 from tests.support.waiting import until
 
 

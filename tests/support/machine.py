@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from tests.support.peers import search_path
+from tests.support.ports import free_port
 
 CLAWSPAN = str(Path(sys.executable).with_name("clawspan"))
 ROOT_TOKEN = "root-token-for-tests-0123456789abcdef"
@@ -72,10 +73,10 @@ class Machine:
         self._cleanup.callback(process.kill)
         return process
 
-    def serve(self, service, *arguments, listen="127.0.0.1:0", env=None, **options):
+    def serve(self, service, *arguments, listen="", env=None, **options):
         """`clawspan run SERVICE` with ROOT_TOKEN. The process gains `address`."""
         tokens = {"CLAWSPAN_ROOT_TOKEN": ROOT_TOKEN, "CLAWSPAN_TOKEN": ROOT_TOKEN}
-        arguments = ("run", service, "--listen", listen, *arguments)
+        arguments = ("run", service, "--listen", listen or f"127.0.0.1:{free_port()}", *arguments)
         process = self.spawn(*arguments, env=tokens | (env or {}), **options)
         line = process.stdout.readline().decode()
         assert "listening on" in line, f"{service} did not start"

@@ -1,6 +1,5 @@
 """Redis on loopback TCP: alone, or a primary and a replica under three Sentinels."""
 
-import socket
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -8,14 +7,10 @@ from pathlib import Path
 import redis
 
 from tests.support.peers import program
+from tests.support.ports import free_port
 from tests.support.waiting import until
 
 PRIMARY = "main"
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 class RedisNode:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import httpx
 
 from tests.support.mcp_client import StdioClient
+from tests.support.ports import free_port
 from tests.support.waiting import GUARD, until
 
 STATELESS = "2026-07-28"
@@ -18,9 +19,9 @@ OPENING = {"protocolVersion": "2025-11-25", "clientInfo": {"name": "test", "vers
 class Ui:
     """A running `clawspan ui`, which ends with its machine."""
 
-    def __init__(self, machine, env=None, port=0):
+    def __init__(self, machine, env=None):
         self.machine = machine
-        self.process = machine.spawn("ui", "--no-open", "--port", port, env=env)
+        self.process = machine.spawn("ui", "--no-open", "--port", free_port(), env=env)
         self.process.stdout.readline()
         self.url = self._read_link().partition("/signin")[0]
 

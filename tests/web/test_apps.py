@@ -10,7 +10,7 @@ import pytest
 
 from clawspan_cli.simulated.driver import SimulatedGateway
 from clawspan_web.sandbox import policy
-from tests.support.sentinel import free_port
+from tests.support.ports import free_port
 from tests.support.upstream import entry
 from tests.support.waiting import until
 from tests.support.web import Ui, Visitor, http_client, ticket_for

@@ -8,12 +8,16 @@ from websockets import ConnectionClosed
 
 from clawspan_cli.simulated.driver import OWNER_CHAT, SimulatedGateway
 from tests.support.gateway_client import GatewayClient, Refused
+from tests.support.ports import free_port
 
 
 @pytest.mark.parametrize(("kill", "code"), [(False, 1012), (True, 1006)])
 def test_a_restart_keeps_transcripts_and_forgets_approvals_and_keys(kill, code):
     send = {"to": "telegram:1001", "message": "hi", "idempotencyKey": "k"}
-    with SimulatedGateway(echo=False) as gateway, GatewayClient(gateway) as before:
+    with (
+        SimulatedGateway(echo=False, port=free_port()) as gateway,
+        GatewayClient(gateway) as before,
+    ):
         first, approval = before.call("send", **send), gateway.raise_approval()
         gateway.stop(kill=kill)
         with pytest.raises(ConnectionClosed):

@@ -15,7 +15,7 @@ from clawspan_common.rpc.server import Server
 from clawspan_common.rpc.service import described
 from tests.common.rpc.conftest import ADD, LIST
 from tests.support.machine import ROOT_TOKEN
-from tests.support.sentinel import free_port
+from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 

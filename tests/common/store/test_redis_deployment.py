@@ -11,7 +11,8 @@ from clawspan_common.errors import FailedPrecondition, InvalidArgument, Unavaila
 from clawspan_common.store.interface import NewEvent
 from clawspan_common.store.redis import RedisStore
 from tests.support.certificates import Authority
-from tests.support.sentinel import PRIMARY, RedisNode, SentinelGroup, free_port
+from tests.support.ports import free_port
+from tests.support.sentinel import PRIMARY, RedisNode, SentinelGroup
 from tests.support.waiting import eventually, until
 
 
