@@ -83,8 +83,11 @@ def test_sessions_views_and_sign_ins_need_no_sticky_routing(machine, redis_env, 
     assert "was not repeated" in lost["error"]["message"]
     assert logged(log, "call").count("wait") == 1
     for other, holder in zip(clients, holders, strict=True):
-        wanted = 404 if holder is holders[0] else 200
-        assert [other.post(other.message("ping")).status_code for _ in range(2)] == [wanted] * 2
+        pings = [other.post(other.message("ping")) for _ in range(4)]
+        answered = ["result" in messages_of(ping)[-1] for ping in pings]
+        assert answered == [holder is not holders[0]] * 4
+        # A web replica may learn of the loss only from its first ping.
+        assert {ping.status_code for ping in pings[2:]} == {404 if holder is holders[0] else 200}
 
     # Losing a web replica loses no session, and one that is told to stop finishes its calls.
     survivor = clients[holders.index(next(h for h in holders if h is not holders[0]))]
