@@ -178,7 +178,8 @@ class Operator:
         return self.pod.run("curl", "-sS", "--fail-with-body", *trust, *options, url).stdout
 
     def use_everything(self):
-        saved = self.run("set", "docs", '{"url": "https://docs.example/mcp"}')
+        docs = {"url": "https://docs.example/mcp", "headers": {"X-Api-Key": "hunter3"}}
+        saved = self.run("set", "docs", json.dumps(docs))
         assert f"Changed the deployment prod ({self.prefix}registry:7700)" in saved.stderr
         self.run("secret", "set", "key", input="hunter2")
         gateway = self._network.create(Container("gateway", []))
@@ -202,6 +203,7 @@ class Operator:
         assert "serverInfo" in self.curl("web", 7780, "/mcp/channels", *headers)
 
     def see_everything(self):
+        assert "hunter3" in self.run("show", "docs", "--reveal").stdout
         assert "docs" in self.run("list").stdout
         assert "key" in self.run("secret", "list").stdout
         assert "eu" in self.run("gateway", "list").stdout
