@@ -1,3 +1,4 @@
+import asyncio
 import os
 import signal
 import uuid
@@ -23,9 +24,15 @@ def pytest_runtest_makereport():
     return report
 
 
+class _TestLoop(asyncio.SelectorEventLoop):
+    def call_soon_threadsafe(self, *arguments, **options):
+        """gRPC polls for all loops at once, so a later test gets what a closed one left behind."""
+        return None if self.is_closed() else super().call_soon_threadsafe(*arguments, **options)
+
+
 @pytest.fixture(scope="session")
 def anyio_backend():
-    return "asyncio"
+    return "asyncio", {"loop_factory": _TestLoop}
 
 
 @pytest.fixture(autouse=True)
