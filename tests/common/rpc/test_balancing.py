@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import random
 import socket
 from unittest.mock import AsyncMock
@@ -6,14 +7,15 @@ from unittest.mock import AsyncMock
 import pytest
 
 from clawspan.v1 import bridge_gateways_pb2 as gateways
+from clawspan.v1 import registry_audit_pb2 as audit
 from clawspan_common import errors
 from clawspan_common.rpc import balancer
-from clawspan_common.rpc.channel import bearer, blocking_channel
+from clawspan_common.rpc.channel import async_channel, bearer, blocking_channel
 from clawspan_common.rpc.endpoints import Endpoint, split_address
 from clawspan_common.rpc.health import Health
 from clawspan_common.rpc.server import Server
 from clawspan_common.rpc.service import described
-from tests.common.rpc.conftest import ADD, LIST
+from tests.common.rpc.conftest import ADD, LIST, WATCH
 from tests.support.machine import ROOT_TOKEN
 from tests.support.ports import free_port
 from tests.support.waiting import eventually
@@ -71,6 +73,33 @@ async def test_a_name_is_connected_to_anew_only_for_an_address_not_seen_lately(m
         await asyncio.sleep(0)
     await replicas.close()
     assert opened == [6, 3, 0]
+
+
+async def test_a_replaced_channel_is_closed_once_its_calls_have_ended(serve, connect, monkeypatch):
+    replicas, opened = itertools.count(), []
+
+    async def look_up(*_):
+        return [(next(replicas),)]
+
+    def open_channel(*arguments):
+        opened.append(async_channel(*arguments))
+        opened[-1].close = AsyncMock(wraps=opened[-1].close)
+        return opened[-1]
+
+    async def has_closed(number):
+        await client.ListGateways(LIST)
+        return len(opened) > number and opened[number].close.called
+
+    monkeypatch.setattr(asyncio.get_running_loop(), "getaddrinfo", look_up)
+    monkeypatch.setattr(balancer, "async_channel", open_channel)
+    monkeypatch.setattr(balancer, "LOOKUP_SECONDS", 0)
+    client = connect((await serve()).address)
+    stream = client.peers.client(audit, service="bridge").WatchAuditEntries(WATCH)
+    await anext(stream)
+    await eventually(lambda: has_closed(2))
+    assert not opened[0].close.called
+    assert [response async for response in stream] == []
+    await eventually(lambda: has_closed(0))
 
 
 @pytest.mark.parametrize("read_only", [True, False])

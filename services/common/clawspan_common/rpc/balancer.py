@@ -4,7 +4,8 @@ import asyncio
 import random
 import time
 from collections import deque
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import grpc
 
@@ -27,19 +28,18 @@ class Balancer:
         self._checked = time.monotonic()
         self._turn = random.randrange(len(self._addresses))
         self._found = {name: deque[set[object]]([], REMEMBERED_LOOKUPS) for name in self._addresses}
-        self._lookup: asyncio.Task[None] | None = None
+        self._upkeep: asyncio.Task[None] | None = None
         self._local = endpoint.local
-        #: Those that newer ones have replaced stay open for the streams that they carry.
-        self._opened: list[grpc.aio.Channel] = []
+        #: How many calls each open channel carries. One that was replaced stays open for them.
+        self._calls: dict[grpc.aio.Channel, int] = {}
         self._channels = self._open()
 
     async def pick(self) -> grpc.aio.Channel:
         """The next connected replica. When all have failed it is any one, whose call says why."""
         self._follow_certificates()
-        if not self._local and (not self._lookup or self._lookup.done()):
-            self._lookup = asyncio.create_task(self._follow_names())
-        channels = self._channels
-        while len(channels) > 1:
+        if not self._local and (not self._upkeep or self._upkeep.done()):
+            self._upkeep = asyncio.create_task(self._keep_up())
+        while len(channels := self._channels) > 1:
             states = {channel: channel.get_state(try_to_connect=True) for channel in channels}
             if ready := [channel for channel, state in states.items() if state is State.READY]:
                 self._turn += 1
@@ -49,16 +49,33 @@ class Balancer:
             await asyncio.sleep(0.002)
         return channels[0]
 
+    @contextmanager
+    def carrying(self, channel: grpc.aio.Channel) -> Iterator[None]:
+        """Goes around a call on the channel that `pick` has just given."""
+        self._calls[channel] += 1
+        try:
+            yield
+        finally:
+            self._calls[channel] -= 1
+
     async def close(self) -> None:
-        if self._lookup:
-            self._lookup.cancel()
-        for channel in self._opened:
+        if self._upkeep:
+            self._upkeep.cancel()
+        for channel in list(self._calls):
             await channel.close()
 
     def _open(self) -> list[grpc.aio.Channel]:
         channels = [async_channel(address, self._certificates) for address in self._addresses]
-        self._opened += channels
+        self._calls |= dict.fromkeys(channels, 0)
         return channels
+
+    async def _keep_up(self) -> None:
+        await self._follow_names()
+        for channel in self._calls.keys() - self._channels:
+            if not self._calls[channel]:
+                del self._calls[channel]
+                await channel.close()
+        await asyncio.sleep(LOOKUP_SECONDS)
 
     async def _follow_names(self) -> None:
         """gRPC looks a name up again only when a connection ends, and so misses a new replica."""
@@ -69,7 +86,6 @@ class Balancer:
                 if recent and found.difference(*recent):
                     self._channels = self._open()
                 recent.append(found)
-        await asyncio.sleep(LOOKUP_SECONDS)
 
     def _follow_certificates(self) -> None:
         if self._certificates and time.monotonic() - self._checked > CERTIFICATE_CHECK_SECONDS:

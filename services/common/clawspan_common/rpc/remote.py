@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -30,7 +30,7 @@ class Remote:
         self.changed = False
         self._balancer = Balancer(endpoint)
         self._calls = cache(self._make_calls)
-        self._starter = cache(_starter)
+        self._starter = lru_cache(_starter)  # Bounded, since channels come and go.
 
     def client(self, contract: ModuleType, token: str) -> Any:
         metadata = bearer(token or self.endpoint.token)
@@ -52,10 +52,11 @@ class Remote:
         deadline = time.monotonic() + (timeout or DEFAULT_DEADLINE)
         pauses = list(RETRY_PAUSES if is_read_only(rpc) else ())
         while True:
-            start = self._starter(await self._balancer.pick(), rpc)
+            channel = await self._balancer.pick()
+            start, left = self._starter(channel, rpc), deadline - time.monotonic()
             try:
-                left = deadline - time.monotonic()
-                response = await start(request, metadata=metadata, timeout=left)
+                with self._balancer.carrying(channel):
+                    response = await start(request, metadata=metadata, timeout=left)
             except grpc.RpcError as failure:
                 error = self._explain(failure)
                 if not pauses or error.reason not in ("SERVICE_UNREACHABLE", "DRAINING"):
@@ -68,13 +69,15 @@ class Remote:
     async def _stream(
         self, rpc: MethodDescriptor, metadata: Any, request: object, timeout: float | None = None
     ) -> AsyncIterator[Any]:
-        start = self._starter(await self._balancer.pick(), rpc)
+        channel = await self._balancer.pick()
+        start = self._starter(channel, rpc)
         call = start(None if rpc.client_streaming else request, metadata=metadata, timeout=timeout)
         # Given the requests, grpc would go on waiting for the next one after the call has ended.
         writer = asyncio.create_task(_write(call, request)) if rpc.client_streaming else None
         try:
-            async for response in call:
-                yield response
+            with self._balancer.carrying(channel):
+                async for response in call:
+                    yield response
         except grpc.RpcError as failure:
             raise self._explain(failure) from None
         finally:
