@@ -130,6 +130,17 @@ async def test_an_entry_merged_from_several_files_is_not_guessed_at(on_file):
         await on_file.call("RemoveServer", name="a")
 
 
+async def test_a_file_that_two_entries_include_is_not_changed_for_one(on_file):
+    entry = "{command: 'run', env: {$include: 'part'}}"
+    on_file.path.write_text("{mcp: {servers: {a: ENTRY, b: ENTRY}}}".replace("ENTRY", entry))
+    on_file.path.with_name("part").write_text("{A: '1'}")
+    with pytest.raises(FailedPrecondition, match="several places"):
+        await on_file.set("a", command="run", env={"B": "2"})
+    await on_file.set("a", command="other", env={"A": "1"})
+    await on_file.call("RemoveServer", name="a")
+    assert await on_file.servers() == {"b": {"command": "run", "env": {"A": "1"}}}
+
+
 async def test_the_backup_that_openclaw_would_restore_has_the_removal_too(on_file):
     on_file.path.write_text("{gateway: {mode: 'local'}}")
     await on_file.set("large", command="x" * 1000)

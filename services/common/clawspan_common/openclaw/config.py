@@ -24,6 +24,8 @@ class Config:
     variables: dict[str, str]
     #: The exact text of the file and of each that it includes.
     texts: dict[Path, str]
+    #: The files that are included in more than one place.
+    repeated: set[Path]
 
     @property
     def exists(self) -> bool:
@@ -39,13 +41,14 @@ def load_config(origin: Origin) -> Config:
     text = files.read_text(path)
     raw = parse_object(text or "", str(path))
     texts = {} if text is None else {path: text}
+    repeated: set[Path] = set()
     if INCLUDE in (text or ""):
         more = origin.env.get("OPENCLAW_INCLUDE_ROOTS", "").split(os.pathsep)
         includes = Includes(
             [path.parent, *(user_path(r.strip(), origin) for r in more if r.strip())]
         )
         raw = includes.resolve(raw, (path,))
-        texts |= includes.texts
+        texts, repeated = texts | includes.texts, includes.repeated
         if not isinstance(raw, dict):
             raise invalid(f"{path} is not usable", [Issue(ROOT, "it must include an object")])
-    return Config(path, state_dir, raw, variables.gather(origin, state_dir, raw), texts)
+    return Config(path, state_dir, raw, variables.gather(origin, state_dir, raw), texts, repeated)

@@ -18,12 +18,13 @@ MAX_INCLUDES = 5000
 
 
 class Includes:
-    """`texts` ends up with every file that was read."""
+    """`texts` ends up with every file that was read, and `repeated` with those read again."""
 
     def __init__(self, roots: Sequence[Path]) -> None:
         self._roots = [Path(os.path.realpath(root)) for root in roots]
         self._count = 0
         self.texts: dict[Path, str] = {}
+        self.repeated: set[Path] = set()
 
     def resolve(self, value: Any, chain: tuple[Path, ...]) -> Any:
         """`chain` leads from the config file to the one that holds `value`."""
@@ -59,6 +60,8 @@ class Includes:
         text = files.read_text(path, MAX_FILE_BYTES)
         if text is None:
             raise _broken(chain, f"names {path}, which does not exist")
+        if path in self.texts:
+            self.repeated.add(path)
         self.texts[path] = text
         return self.resolve(parse(text, str(path)), (*chain, path))
 

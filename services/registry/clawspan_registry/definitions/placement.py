@@ -16,6 +16,12 @@ def place(config: Config, wanted: dict[str, Any]) -> dict[Path, Any]:
         return {config.path: wanted}
     placement = _Placement(config)
     placement.into_file(config.path, config.raw, wanted)
+    if shared := sorted(config.repeated & placement.documents.keys()):
+        raise FailedPrecondition(
+            f"{shared[0]} is included in several places, which would all change with it. Nothing "
+            "was written; edit it by hand.",
+            reason="MERGED_INCLUDE",
+        )
     return placement.documents
 
 
