@@ -81,9 +81,10 @@ async def test_a_stale_lock_is_taken_over(on_file, holder):
     assert not beside(on_file, ".lock").exists()
 
 
-async def test_a_read_only_config_is_left_alone(on_file):
-    on_file.origin.env["OPENCLAW_CONFIG_READONLY"] = "1"
-    with pytest.raises(FailedPrecondition, match="READONLY"):
+@pytest.mark.parametrize("switch", ["OPENCLAW_CONFIG_READONLY", "OPENCLAW_NIX_MODE"])
+async def test_a_read_only_config_is_left_alone(on_file, switch):
+    on_file.origin.env[switch] = "1"
+    with pytest.raises(FailedPrecondition, match=switch):
         await on_file.set("a", command="run")
     assert not on_file.path.exists()
 

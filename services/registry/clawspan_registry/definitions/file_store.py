@@ -45,10 +45,9 @@ class FileStore:
         from clawspan_registry.definitions.config_lock import locked
 
         path = locate(self._host.origin).config
-        if self._host.origin.env.get("OPENCLAW_CONFIG_READONLY", "").strip() == "1":
-            raise FailedPrecondition(
-                f"OPENCLAW_CONFIG_READONLY is set, so {path} is left as it is."
-            )
+        for switch in ("OPENCLAW_CONFIG_READONLY", "OPENCLAW_NIX_MODE"):
+            if self._host.origin.env.get(switch, "").strip() == "1":
+                raise FailedPrecondition(f"{switch} is set, so {path} is left as it is.")
         async with locked(path):
             for _ in range(ATTEMPTS):
                 config, before = self._read()
