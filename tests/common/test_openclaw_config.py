@@ -58,6 +58,12 @@ def test_the_first_source_of_a_variable_wins(load):
     )
 
 
+def test_a_dotenv_file_that_is_not_utf8_stops_nothing(load, tmp_path):
+    (tmp_path / "work").mkdir()
+    (tmp_path / "work" / ".env").write_bytes("# café\nA=1\n".encode("latin-1"))
+    assert load({}).variables["A"] == "1"
+
+
 def test_a_value_is_not_expanded_again():
     assert expand("${A}", {"A": "${secret:b}", "secret:b": "no"}) == ("${secret:b}", [])
 
