@@ -114,6 +114,8 @@ async def test_keys_are_reached_by_their_paths(on_file):
         ("__proto__", "{}", "reserves"),
         ("a", '{"mcpServers": {"b": {"command": "run"}}}', "clawspan import"),
         ("a", '{"url": "${UNSET}"}', "no value for"),
+        ("a", '{"url": "http://192.168.1.300:3000/mcp"}', "https URL"),
+        ("a", '{"url": "http://127.0.0.1.8080/mcp"}', "https URL"),
         ("a", '{"env": {"$include": "/etc/passwd"}}', "by hand"),
         ("a", '{"env": {"A": {"source": "env", "id": "A"}}}', "string, number or boolean"),
         ("a", '{"requestTimeoutMs": 1e999}', "not finite"),

@@ -18,6 +18,8 @@ RESERVED_NAMES = ("__proto__", INCLUDE)
 MAX_NUMBER = 1.7976931348623157e308
 #: No URL parser takes these in a host name.
 NOT_IN_HOST = re.compile(r"[\x00-\x20\x7f#%/<>?@\\^|]")
+#: OpenClaw takes a host whose last label is a number for an IPv4 address.
+ENDS_IN_NUMBER = re.compile(r"(?:^|\.)[0-9]+\.?$")
 
 
 class Rule(NamedTuple):
@@ -40,7 +42,11 @@ def _url(value: Any, schemes: tuple[str, ...] = ("http", "https")) -> SplitResul
     try:
         url = urlsplit(value.strip())
         host, _ = url.hostname, url.port
-    except ValueError:
+        if host and ":" not in host and ENDS_IN_NUMBER.search(host):
+            import socket
+
+            socket.inet_aton(host.removesuffix("."))  # It takes the same short forms, as 127.1.
+    except (ValueError, OSError):
         return None
     return url if url.scheme in schemes and host and not NOT_IN_HOST.search(host) else None
 
