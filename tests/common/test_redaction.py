@@ -12,6 +12,9 @@ from clawspan_common.redaction import is_secret_name, redact_args, redact_text, 
         "Authorization",
         "--db-password",
         "PGPASSWORD",
+        "SECRETKEY",
+        "--accesskeyid",
+        "OPENAI_API_KEY_2",
     ],
 )
 def test_these_name_secrets(name):
@@ -53,6 +56,12 @@ def test_a_url_hides_its_secrets_alone(url, shown):
         (["--db=postgres://u:pw@h/db"], ["--db=postgres://u:***@h/db"]),
         (['{"apiKey": "k", "n": "v"}'], ['{"apiKey": "***", "n": "v"}']),
         (["ghp_" + "A1" * 18], ["***"]),
+        (["gsk_" + "A1" * 26, "ya29." + "a" * 30, "123456789:" + "A" * 35], ["***"] * 3),
+        (["https://h/fc-" + "0a" * 16 + "/mcp"], ["https://h/***/mcp"]),
+        (
+            ["pypi-query-mcp-server@1", "xai-grok4-mcp"],
+            ["pypi-query-mcp-server@1", "xai-grok4-mcp"],
+        ),
         (["-c", "run --token t1 --port 80"], ["-c", "run --token *** --port 80"]),
         (
             ["--token", "${T}", "Authorization:${secret:a}"],

@@ -15,7 +15,9 @@ MIN_KNOWN_LENGTH = 4
 _SECRET_NAME = re.compile(
     r"(?:^|_)(?:token|secret|password|passwd|pass|pwd|passphrase|pin|pat|bearer|cookie|webhook"
     r"|webhook_url|auth|authorization|creds?|credentials?|jwt|signature|key|access_key_id"
-    r"|provider_env|secret_key_base)$|(?:apikey|token|secret|password)$|^secret:"
+    r"|provider_env|secret_key_base)$|(?:token|secret|password)$|^secret:"
+    r"|(?:api|secret|access|account|client|consumer|license|subscription|private|recovery|signing"
+    r"|encryption|master|session|gateway|service|hook)key(?:_?id)?$"
 )
 #: These end like the name of a secret, and are none.
 _HARMLESS_NAME = re.compile(
@@ -38,6 +40,8 @@ _BEARER = re.compile(r"(?i)\b(bearer[ \t]+)([\w.~+/=-]{8,})")
 _TOKEN = re.compile(
     r"(?<![A-Za-z0-9])(?:(?:sk|[sr]k_live|[sr]k_test|gh[pousr]|github_pat|glpat|xox[a-z]|xapp|npm"
     r"|hf|ntn|pplx|tvly|lin_api)[-_](?=[\w-]{0,200}[0-9A-Z])[\w-]{16,}|A[KS]IA[A-Z0-9]{16}"
+    r"|(?:gsk|xai|fc|fw|r8|sbp|glsa|pypi|dop_v1|dckr_pat)[-_][^\W_]{16}[\w-]*"
+    r"|ya29\.[\w.-]{20,}|(?<![:/])\d{8,10}:[\w-]{35}(?![\w-])"
     r"|AIza[\w-]{30,}|(?<![-_])eyJ[\w-]{8,2000}\.[\w-]{8,}\.[\w-]*)"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*-----)?"
 )
@@ -49,7 +53,7 @@ _CLUE = re.compile(r"[=:\s]|[\w-]{19}")
 @lru_cache(maxsize=4096)
 def is_secret_name(name: str) -> bool:
     """Whether a variable, header, flag or parameter of this name holds a secret."""
-    words = _words(name)
+    words = re.sub(r"_\d+$", "", _words(name))  # As in `API_KEY_2`.
     return bool(_SECRET_NAME.search(words)) and not _HARMLESS_NAME.search(words)
 
 
