@@ -53,6 +53,12 @@ def test_a_url_hides_its_secrets_alone(url, shown):
         (["-p", "hunter2", "-p", "8080:80"], ["-p", "***", "-p", "8080:80"]),
         (["-e", "API_KEY=two words", "-e", "GH_TOKEN"], ["-e", "API_KEY=***", "-e", "GH_TOKEN"]),
         (["-H", "Authorization: Bearer abc"], ["-H", "Authorization: Bearer ***"]),
+        (["Authorization: ApiKey abc", "Cookie: a=1; b=2"], ["Authorization: ***", "Cookie: ***"]),
+        (["run -H 'Authorization: Bot abc' x"], ["run -H 'Authorization: ***' x"]),
+        (
+            ["Authorization: ApiKey ${K}", "Cookie: a=${A}; b=${B}"],
+            ["Authorization: ApiKey ${K}", "Cookie: a=${A}; b=${B}"],
+        ),
         (["--db=postgres://u:pw@h/db"], ["--db=postgres://u:***@h/db"]),
         (['{"apiKey": "k", "n": "v"}'], ['{"apiKey": "***", "n": "v"}']),
         (["ghp_" + "A1" * 18], ["***"]),
@@ -79,7 +85,7 @@ def test_known_values_are_hidden_wherever_they_are():
 
 
 @pytest.mark.parametrize(
-    "unit", ["a", "a=", "a:", "a://", "/aA", "?a", "sk-", "eyJ-", "--a ", 'a="']
+    "unit", ["a", "a=", "a:", "a://", "/aA", "?a", "sk-", "eyJ-", "--a ", 'a="', "cookie:a;"]
 )
 def test_long_text_of_any_shape_ends(unit):
     text = "a://b" + unit * (250_000 // len(unit))

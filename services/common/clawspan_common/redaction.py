@@ -27,13 +27,21 @@ _HARMLESS_NAME = re.compile(
 _SECRET_IN_URLS = frozenset(("session", "code", "sig"))
 _REFERENCE = r"\$\{(?:[A-Z_][A-Z0-9_]*|secret:[^\s{}]+)\}"
 _SCHEME = r"(?i:bearer|basic|token)\s+"
-_ONLY_REFERENCES = re.compile(rf"(?:{_SCHEME})?(?:(?:{_REFERENCE}[:\s]?)+|\$[A-Z_][A-Z0-9_]*)")
+#: Also after any scheme, as in `ApiKey ${KEY}`, and as cookies, as in `a=${A}; b=${B}`.
+_ONLY_REFERENCES = re.compile(
+    rf"(?:[A-Za-z-]+\s+)?(?:(?:[\w.-]+=)?{_REFERENCE}[:;]?\s?)+|(?:{_SCHEME})?\$[A-Z_][A-Z0-9_]*"
+)
 _URL = re.compile(r"(?<![\w+.-])[A-Za-z][\w+.-]{0,30}://[^\s\"'<>]+")
 _USERINFO = re.compile(r"(?<=://)([^/?#]*)@")
 _USER = re.compile(rf"((?:{_REFERENCE}|[^:])*)(?::(.*))?", re.DOTALL)
 _PARAMETER = re.compile(r"(?<=[?&#;])([^=&#?;]+)=([^&#]*)")
 _PAIR = re.compile(r"(?<![\w.-])(?<!\$\{)([\w.-]{1,80})[\"']?[ \t]*[=:](?!//)[ \t]*")
 _VALUE = re.compile(rf"\"[^\"]*\"?|'[^']*'?|(?:{_SCHEME})?[^\s\"'&;,]+")
+#: These headers' values go on after a space: a scheme and its credential, or further cookies.
+_HEADER_VALUES = {
+    "authorization": re.compile(r"[A-Za-z-]+[ \t]+(?!-)[^\s\"'&;,]+"),
+    "cookie": re.compile(r"[^\s\"';]+(?:;[ \t]*[\w.-]+=[^\s\"';]*)*"),
+}
 _FLAG = re.compile(r"(?<!\S)(--[\w-]{1,80})([ \t]+)(?!--)(\"[^\"]*\"|'[^']*'|\S+)")
 _BEARER = re.compile(r"(?i)\b(bearer[ \t]+)([\w.~+/=-]{8,})")
 #: Well-known kinds of token, by their shape.
@@ -129,11 +137,16 @@ def _redact_pairs(text: str) -> str:
     parts, done = [], 0
     for match in _PAIR.finditer(text):
         is_secret = match.start() >= done and is_secret_name(match[1])
-        if is_secret and (value := _VALUE.match(text, match.end())):
+        if is_secret and (value := _value_of(match)):
             bare = value[0].strip("\"'")
             parts += [text[done : match.end()], value[0].replace(bare, _masked(bare), 1)]
             done = value.end()
     return "".join(parts) + text[done:]
+
+
+def _value_of(pair: re.Match[str]) -> re.Match[str] | None:
+    header = _HEADER_VALUES.get(pair[1].lower().rpartition("-")[2], _VALUE)
+    return header.match(pair.string, pair.end()) or _VALUE.match(pair.string, pair.end())
 
 
 def _redact_url(url: str, *, keep_user: bool) -> str:
