@@ -60,6 +60,10 @@ def test_a_url_hides_its_secrets_alone(url, shown):
             ["Authorization: ApiKey ${K}", "Cookie: a=${A}; b=${B}"],
         ),
         (["--db=postgres://u:pw@h/db"], ["--db=postgres://u:***@h/db"]),
+        (["mysql://u:a/b#c'd@h/db"], ["mysql://u:***@h/db"]),
+        (["http://h:${PORT}/a@b", "http://h:80/a@b"], ["http://h:${PORT}/a@b", "http://h:80/a@b"]),
+        (["Server=h;Pwd=abc;", "PWD=/srv"], ["Server=h;Pwd=***;", "PWD=/srv"]),
+        ([r'"{\"apiKey\":\"k\"}"'], [r'"{\"apiKey\":\"***\"}"']),
         (['{"apiKey": "k", "n": "v"}'], ['{"apiKey": "***", "n": "v"}']),
         (["ghp_" + "A1" * 18], ["***"]),
         (["gsk_" + "A1" * 26, "ya29." + "a" * 30, "123456789:" + "A" * 35], ["***"] * 3),
@@ -85,7 +89,8 @@ def test_known_values_are_hidden_wherever_they_are():
 
 
 @pytest.mark.parametrize(
-    "unit", ["a", "a=", "a:", "a://", "/aA", "?a", "sk-", "eyJ-", "--a ", 'a="', "cookie:a;"]
+    "unit",
+    ["a", "a=", "a:", "a://", "/aA", "?a", "sk-", "eyJ-", "--a ", 'a="', "cookie:a;", "a://b:c"],
 )
 def test_long_text_of_any_shape_ends(unit):
     text = "a://b" + unit * (250_000 // len(unit))

@@ -31,12 +31,14 @@ _SCHEME = r"(?i:bearer|basic|token)\s+"
 _ONLY_REFERENCES = re.compile(
     rf"(?:[A-Za-z-]+\s+)?(?:(?:[\w.-]+=)?{_REFERENCE}[:;]?\s?)+|(?:{_SCHEME})?\$[A-Z_][A-Z0-9_]*"
 )
-_URL = re.compile(r"(?<![\w+.-])[A-Za-z][\w+.-]{0,30}://[^\s\"'<>]+")
-_USERINFO = re.compile(r"(?<=://)([^/?#]*)@")
+#: People paste a password without escaping its `/`, `#` or `'`. A port is no password.
+_RAW_USERINFO = r"[\w.%+-]{0,80}:(?!\d*[/?#'\\]|\$\{)[^\s\"<>@]{1,200}"
+_URL = re.compile(rf"(?<![\w+.-])[A-Za-z][\w+.-]{{0,30}}://(?:{_RAW_USERINFO}@)?[^\s\"'<>]+")
+_USERINFO = re.compile(rf"(?<=://)([^/?#]*|{_RAW_USERINFO})@")
 _USER = re.compile(rf"((?:{_REFERENCE}|[^:])*)(?::(.*))?", re.DOTALL)
 _PARAMETER = re.compile(r"(?<=[?&#;])([^=&#?;]+)=([^&#]*)")
-_PAIR = re.compile(r"(?<![\w.-])(?<!\$\{)([\w.-]{1,80})[\"']?[ \t]*[=:](?!//)[ \t]*")
-_VALUE = re.compile(rf"\"[^\"]*\"?|'[^']*'?|(?:{_SCHEME})?[^\s\"'&;,]+")
+_PAIR = re.compile(r"(?<![\w.-])(?<!\$\{)([\w.-]{1,80})(?:\\*[\"'])?[ \t]*[=:](?!//)[ \t]*")
+_VALUE = re.compile(rf"\\*\"[^\"]*\"?|'[^']*'?|(?:{_SCHEME})?[^\s\"'&;,]+")
 #: These headers' values go on after a space: a scheme and its credential, or further cookies.
 _HEADER_VALUES = {
     "authorization": re.compile(r"[A-Za-z-]+[ \t]+(?!-)[^\s\"'&;,]+"),
@@ -136,9 +138,11 @@ def _redact_pairs(text: str) -> str:
     """`NAME=value` and `Name: value`. A harmless pair's value may itself hold a pair."""
     parts, done = [], 0
     for match in _PAIR.finditer(text):
-        is_secret = match.start() >= done and is_secret_name(match[1])
+        # In a connection string `Pwd` is the password, and not the working folder.
+        is_password = match[1].lower() == "pwd" and not text.startswith("/", match.end())
+        is_secret = match.start() >= done and (is_password or is_secret_name(match[1]))
         if is_secret and (value := _value_of(match)):
-            bare = value[0].strip("\"'")
+            bare = value[0].strip("\\\"'")
             parts += [text[done : match.end()], value[0].replace(bare, _masked(bare), 1)]
             done = value.end()
     return "".join(parts) + text[done:]
