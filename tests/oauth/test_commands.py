@@ -166,6 +166,14 @@ def test_doctor_imports_the_retired_store_and_unset_ends_the_login(machine, prov
     assert not provider.holder(stored["tokens"]["access_token"])
 
 
+def test_unset_ends_the_login_of_an_entry_that_has_broken_since(machine, provider):
+    save(machine, docs=provider.entry())
+    provider.log_in(machine, "docs")
+    save(machine, docs=provider.entry() | {"toolFilter": {"include": []}})
+    machine.run("unset", "docs")
+    assert not any(map(provider.holder, provider.issued))
+
+
 def test_named_secrets_reach_a_server_and_nothing_else(machine, provider):
     value, record = "s3cret-value", machine.root / "record"
     script = "import os, sys; open(sys.argv[1], 'w').write(sys.argv[2] + os.environ['KEY'])"

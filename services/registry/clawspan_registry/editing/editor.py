@@ -42,11 +42,11 @@ class Editor:
                 self._audit.record(
                     self._caller, f"server.{'set' if name in new else 'unset'}", name
                 )
-            was = before.parse(name, old.get(name, {}))
             now = after.parse(name, new[name]) if name in new else None
             if now and now.enabled and not (now.transport or now.issues):
                 warnings.append(f'"{name}" cannot be used until it has a command or a url.')
-            if _ends_login(was, now):
+            was = _login_part(name, old.get(name), before)
+            if _ends_login(was, now and _login_part(name, new[name], after)):
                 warnings += await self._forget_login(was, before)
         if after.config and any(map(legacy.refused_keys, new.values())):
             warnings.append(
@@ -71,6 +71,12 @@ def _changed(old: Section, new: Section) -> list[str]:
     return [
         name for name in was | now if name not in was or name not in now or was[name] != now[name]
     ]
+
+
+def _login_part(name: str, entry: object, snapshot: Snapshot) -> Definition:
+    """Only the keys that decide on a login, so that a fault in another does not hide it."""
+    keys = entry.items() if isinstance(entry, dict) else ()
+    return snapshot.parse(name, {key: v for key, v in keys if key in ("command", "url", "auth")})
 
 
 def _ends_login(was: Definition, now: Definition | None) -> bool:
