@@ -174,6 +174,16 @@ def test_unset_ends_the_login_of_an_entry_that_has_broken_since(machine, provide
     assert not any(map(provider.holder, provider.issued))
 
 
+def test_a_login_outlives_the_move_of_its_url_into_a_variable(machine, provider):
+    save(machine, docs=provider.entry())
+    provider.log_in(machine, "docs")
+    machine.env["DOCS_URL"] = provider.mcp_url
+    machine.run("config", "set", "mcp.servers.docs.url", "${DOCS_URL}")
+    assert auth_status(machine)["state"] == "authorized"
+    machine.run("config", "set", "mcp.servers.docs.url", "${DOCS_URL}/other")
+    assert not any(map(provider.holder, provider.issued))
+
+
 def test_named_secrets_reach_a_server_and_nothing_else(machine, provider):
     value, record = "s3cret-value", machine.root / "record"
     script = "import os, sys; open(sys.argv[1], 'w').write(sys.argv[2] + os.environ['KEY'])"

@@ -4,6 +4,7 @@ from clawspan.v1.origin_pb2 import Origin
 from clawspan.v1.registry_pb2 import Saved
 from clawspan_common.audit import Audit
 from clawspan_common.errors import ClawspanError, PermissionDenied
+from clawspan_common.openclaw import references
 from clawspan_common.rpc.access import Caller
 from clawspan_common.rpc.service import Context
 from clawspan_registry.definitions import legacy
@@ -46,7 +47,7 @@ class Editor:
             if now and now.enabled and not (now.transport or now.issues):
                 warnings.append(f'"{name}" cannot be used until it has a command or a url.')
             was = _login_part(name, old.get(name), before)
-            if _ends_login(was, now and _login_part(name, new[name], after)):
+            if _ends_login(was, now and _login_part(name, new[name], after), after):
                 warnings += await self._forget_login(was, before)
         if after.config and any(map(legacy.refused_keys, new.values())):
             warnings.append(
@@ -79,8 +80,9 @@ def _login_part(name: str, entry: object, snapshot: Snapshot) -> Definition:
     return snapshot.parse(name, {key: v for key, v in keys if key in ("command", "url", "auth")})
 
 
-def _ends_login(was: Definition, now: Definition | None) -> bool:
+def _ends_login(was: Definition, now: Definition | None, snapshot: Snapshot) -> bool:
     """A login may outlive an `auth` that was removed by hand, so any removal of a URL counts."""
     if now is None:
         return bool(was.url)
-    return was.uses_oauth and not (now.uses_oauth and now.url == was.url)
+    old_url, new_url = references.expand([was.url, now.url], snapshot.host.variables).value
+    return was.uses_oauth and not (now.uses_oauth and new_url == old_url)
