@@ -126,6 +126,14 @@ def test_what_cannot_work_is_refused_with_the_cause(machine, provider, arguments
     assert done.returncode == 1 and said in done.stderr and "hunter2" not in done.stderr
 
 
+def test_a_url_that_the_shell_cut_off_can_be_given_again(machine, provider):
+    save(machine, docs=provider.entry())
+    callback = provider.approve(authorization_url(machine.run("login", "docs").stdout))
+    cut = machine.run("login", "docs", "--code", callback.partition("&")[0], check=False)
+    assert "in quotes" in cut.stderr
+    machine.run("login", "docs", "--code", callback)
+
+
 def test_an_unattended_client_logs_in_and_steps_up(machine, provider):
     save(machine, docs=provider.entry())
     (machine.root / "secret").write_text(f"\ufeff{CLIENT_SECRET}\r\n")

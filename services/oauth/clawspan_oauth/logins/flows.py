@@ -38,6 +38,11 @@ def state_in(callback: str) -> str:
 def callback_url(pending: Pending, pasted: str) -> str:
     """A bare code has no `state` or `iss` to check: pasting it for this server stands for them."""
     if "://" in pasted:
+        if not state_in(pasted):
+            raise InvalidArgument(
+                "That URL has no `state`. Give all of it, in quotes: a shell cuts it off at `&`.",
+                reason="STATE_MISSING",
+            )
         return pasted
     started = pending.authorization
     issuer = started["discovery"]["authorization_server"]["issuer"]
