@@ -4,6 +4,7 @@ import socket
 import pytest
 
 from clawspan_cli.simulated.driver import SimulatedGateway
+from clawspan_cli.simulated.methods import administering
 
 LOGIN = {"url": "https://example.com/mcp", "auth": "oauth", "headers": {"X-Team": "${TEAM}"}}
 PLAIN = {"command": "run", "args": ["a", "b"], "env": {"TOKEN": "hunter2"}}
@@ -99,3 +100,13 @@ def test_in_the_gateways_own_file_the_original_stays_what_our_commands_edit(mach
         machine.run("configure", "docs", "--clear-auth", "--enable")
         machine.run("publish")
         assert written()["docs"] == {"url": LOGIN["url"], "headers": LOGIN["headers"]}
+
+
+def test_the_own_gateway_need_not_have_seen_the_last_edit(machine, monkeypatch):
+    monkeypatch.setattr(administering, "CONFIG_PATH", str(machine.config_path))
+    with SimulatedGateway() as behind:
+        own = {"port": int(behind.url.rpartition(":")[2]), "auth": {"token": behind.token}}
+        machine.write_config({"gateway": own, "mcp": {"servers": {"docs": LOGIN}}})
+        machine.run("publish")
+    written = json.loads(machine.config_path.read_text())["mcp"]["servers"]
+    assert written["docs"]["args"] == ["hub", "docs"]

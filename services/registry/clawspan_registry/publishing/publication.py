@@ -82,7 +82,9 @@ class Publication:
         is_here = self._on_loopback and not self._snapshot.host.remote and os.path.isfile(path)  # noqa: PTH113
         if path == os.path.realpath(self._snapshot.location):
             # A tunnel may lead to another host with the same path, but hardly the same servers.
-            if self._on_loopback and theirs.keys() == self._snapshot.entries.keys():
+            # The caller's own is not asked for them, since it sees an edit only after a moment.
+            same_servers = self._on_loopback and theirs.keys() == self._snapshot.entries.keys()
+            if same_servers or self._is_callers_own():
                 return await self._publish_in_place()
             is_here = False
         key = f"published/{self._snapshot.location}/{self._gateway.name}"
