@@ -88,7 +88,7 @@ def test_publish_touches_only_its_own_entries(machine, gateway):
     config = pyjson5.decode(gateway.config_path.read_text())
     gateway.config_path.write_text(json.dumps(config | {"mcp": {"servers": {"taken": theirs}}}))
     dotted = {"command": "run", "args": ["a", "b"], "env": {"OLD": "1", "TOKEN": "${DOCS_TOKEN}"}}
-    gone = {"command": "run", "toolFilter": {"include": ["a"]}}
+    gone = {"command": "run", "args": ["${TMPDIR}"], "toolFilter": {"include": ["a"]}}
     machine.write_config({"mcp": {"servers": {"my.docs": dotted, "gone": gone, "taken": gone}}})
     add_gateway(machine, gateway)
 
@@ -102,6 +102,8 @@ def test_publish_touches_only_its_own_entries(machine, gateway):
     shrunk = {"command": "run", "args": ["a"], "env": {"TOKEN": "${DOCS_TOKEN}"}}
     machine.run("set", "my.docs", json.dumps(shrunk))
     machine.run("unset", "gone")
+    shown = machine.run("publish", "--gateway", "home", "--dry-run").stdout
+    assert ("${TMPDIR}" in shown, gateway.env["TMPDIR"] in shown) == (True, False)
     assert publish() == ["my.docs", "gone"]
 
     now = saved(gateway)

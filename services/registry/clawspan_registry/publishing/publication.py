@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 from clawspan.v1 import bridge_gateways_pb2 as gateways_pb
 from clawspan.v1 import registry_publish_pb2 as pb
 from clawspan_common.errors import Conflict, Unavailable
+from clawspan_common.openclaw.references import map_strings
+from clawspan_common.redaction import MASK
 from clawspan_common.rpc.access import Caller
 from clawspan_common.rpc.endpoints import is_loopback
 from clawspan_common.rpc.service import Context
@@ -77,7 +79,7 @@ class Publication:
             self.report.notes.append("It is not running, and will read the file when it starts.")
             return await self._publish_in_place()
         payload = json.loads(answer.payload_json)
-        theirs = payload.get("config", {}).get("mcp", {}).get("servers", {})
+        theirs = _servers_in(payload, "config")
         path = os.path.realpath(payload.get("path") or "/nowhere")
         is_here = self._on_loopback and not self._snapshot.host.remote and os.path.isfile(path)  # noqa: PTH113
         if path == os.path.realpath(self._snapshot.location):
@@ -91,7 +93,7 @@ class Publication:
         if not (lease := await self._space.leases.acquire(key, LEASE_SECONDS)):
             raise Conflict("Another `publish` to it is under way. Try again when that has ended.")
         try:
-            await self._publish_by_patch(theirs, payload.get("hash", ""), is_here, lease)
+            await self._publish_by_patch(payload, is_here, lease)
         finally:
             await self._space.leases.release(lease)
 
@@ -119,9 +121,8 @@ class Publication:
                 lambda now: (now.section, in_place.changed_fronts(now))
             )
 
-    async def _publish_by_patch(
-        self, theirs: dict[str, Any], base_hash: str, is_here: bool, lease: Lease
-    ) -> None:
+    async def _publish_by_patch(self, payload: dict[str, Any], is_here: bool, lease: Lease) -> None:
+        theirs, base_hash = _servers_in(payload, "config"), payload.get("hash", "")
         records = self._space.records
         publisher = await publisher_id(records, self._snapshot.location)
         ledger = await Ledger.load(records, lease.name)
@@ -133,6 +134,8 @@ class Publication:
             }
         ledger.hub_address = self._request.hub_address.strip() or ledger.hub_address
         plan = self._plan(theirs, publisher, ledger, is_here)
+        for name, entry in plan.changes.items():
+            self._add_change(name, _unexpanded(payload, name), entry and delivery.with_token(entry))
         if self._request.dry_run or not plan.changes:
             return
 
@@ -165,8 +168,6 @@ class Publication:
             return in_place.local_front(definition, self._snapshot) if is_here else None
 
         plan = make_plan(self._snapshot, theirs, publisher, ledger.digests, front)
-        for name, entry in plan.changes.items():
-            self._add_change(name, theirs.get(name), entry and delivery.with_token(entry))
         self.report.notes.extend(plan.notes)
         if address and plan.behind_hub:
             self.report.notes.append(delivery.what_its_host_needs(address))
@@ -189,3 +190,14 @@ class Publication:
             return text.replace(masking.OPENCLAW_MASK, "***")
 
         self.report.changes.add(name=name, before_json=shown(before), after_json=shown(after))
+
+
+def _servers_in(payload: dict[str, Any], view: str) -> dict[str, Any]:
+    return dict((payload.get(view) or {}).get("mcp", {}).get("servers", {}))
+
+
+def _unexpanded(payload: dict[str, Any], name: str) -> Entry | None:
+    """`config` has the values of the Gateway's variables in it, and `parsed` lacks its includes."""
+    hidden = map_strings(_servers_in(payload, "config").get(name), lambda _: MASK)
+    entry: Entry | None = _servers_in(payload, "parsed").get(name, hidden)
+    return entry
