@@ -114,3 +114,10 @@ def test_broken_text_is_placed_and_not_quoted(text, place):
     with pytest.raises(InvalidArgument, match=place) as caught:
         parse(text, "text")
     assert "hunter2" not in caught.value.message
+
+
+def test_half_of_an_emoji_is_read_and_keeps_its_bytes():
+    text = r'{"\ude00": "cut \ud83d", "whole": "\ud83d\ude00 \\ud83d"}'
+    value = parse(text, "text")
+    assert value == {"\ufffd": "cut \ufffd", "whole": "\U0001f600 \\ud83d"}
+    assert rewrite(text, value | {"a": 1}) == text[:-1] + ', "a": 1}'

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-import pyjson5
+from clawspan_common.json5.reading import parse
 
 _STRING = r""""(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'"""
 _COMMENT = r"//[^\n\r\u2028\u2029]*+|/\*.*?\*/"
@@ -50,7 +50,7 @@ def members(text: str) -> list[Member]:
         end = value_end(text, value_start)
         after = skip_trivia(text, end)
         comma = after if text[after] == "," else None
-        (key,) = pyjson5.decode(f"{{{text[at:key_end]}:0}}")
+        (key,) = parse(f"{{{text[at:key_end]}:0}}", "A key")
         found.append(Member(key, at, value_start, end, comma))
         at = after if comma is None else skip_trivia(text, after + 1)
     return found
