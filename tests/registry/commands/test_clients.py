@@ -205,6 +205,12 @@ def test_other_clients_entries_are_translated(foreign, ours):
     assert Translation(codex=False, workspace="/project", variables={}).of(foreign) == ours
 
 
+def test_codex_may_name_a_forwarded_variable_in_a_table():
+    foreign = {"command": "r", "env_vars": ["A", {"name": "B", "source": "local"}]}
+    entry = Translation(codex=True, workspace="/project", variables={}).of(foreign)
+    assert entry["env"] == {"A": "${A}", "B": "${B}"}
+
+
 def test_an_import_overwrites_nothing_unasked_and_one_bad_entry_holds_up_no_other(machine):
     machine.write_config({"mcp": {"servers": {"a": {"command": "mine"}}}})
     block = json.dumps(

@@ -77,7 +77,8 @@ class Translation:
                 entry, "headers", {header: self._variable(name) for header, name in value.items()}
             )
         elif key == "env_vars" and isinstance(value, list):
-            _merge(entry, "env", {str(name): self._variable(name) for name in value})
+            names = [item.get("name") if isinstance(item, dict) else item for item in value]
+            _merge(entry, "env", {str(name): self._variable(name) for name in names})
         elif key == "oauth" and isinstance(value, dict):
             self._take_oauth(entry, value)
         elif key == "type" and re.fullmatch(r"(?i)streamable_?http", str(value)):
