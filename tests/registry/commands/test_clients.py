@@ -199,6 +199,10 @@ def test_a_comment_stays_above_its_table_in_any_order_of_tables():
                 "transport": "streamable-http",
             },
         ),
+        (
+            {"url": "https://h", "auth": {"CLIENT_ID": "i", "CLIENT_SECRET": "s", "scopes": ["a"]}},
+            {"url": "https://h", "auth": "oauth", "oauth": {"scope": "a"}},
+        ),
     ],
 )
 def test_other_clients_entries_are_translated(foreign, ours):

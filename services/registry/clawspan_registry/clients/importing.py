@@ -79,7 +79,7 @@ class Translation:
         elif key == "env_vars" and isinstance(value, list):
             names = [item.get("name") if isinstance(item, dict) else item for item in value]
             _merge(entry, "env", {str(name): self._variable(name) for name in names})
-        elif key == "oauth" and isinstance(value, dict):
+        elif key in ("oauth", "auth") and isinstance(value, dict):
             self._take_oauth(entry, value)
         elif key == "type" and re.fullmatch(r"(?i)streamable_?http", str(value)):
             entry["transport"] = STREAMABLE_HTTP
@@ -98,7 +98,7 @@ class Translation:
         kept = {"scope": scope, "redirectUrl": settings.get("redirectUri")} | settings
         if kept := {key: value for key, value in kept.items() if key in own and value}:
             entry["oauth"] = kept
-        client = " with --client-id" * ("clientId" in settings)
+        client = " with --client-id" * ("clientId" in settings or "CLIENT_ID" in settings)
         self.notes.append(f"Logins are not carried over. Run `clawspan login`{client}.")
 
     def _text(self, text: str) -> str:
