@@ -46,7 +46,7 @@ def read_servers(source: str) -> Found:
         usual_file(source) if source in CLIENTS else Path("/dev/stdin" if source == "-" else source)
     )
     name = "The input" if source == "-" else str(path)
-    text = files.read_text(path.expanduser())
+    text = files.read_text(Path(os.path.expanduser(path)))  # noqa: PTH111 (it never raises)
     if text is None:
         raise NotFound(f"There is no file {path}. Give a file, or one of {', '.join(CLIENTS)}.")
     if path.suffix.lower() == ".toml" or _CODEX_TABLE.search(text):

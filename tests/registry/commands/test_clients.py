@@ -244,6 +244,10 @@ def test_an_import_says_what_it_cannot_read(machine):
     assert machine.json("list") == {"type": {"command": "run"}}
 
 
+def test_a_path_in_the_home_of_nobody_is_a_missing_file(machine):
+    assert "There is no file" in machine.run("import", "~.cursor/mcp.json", check=False).stderr
+
+
 def test_a_server_that_its_client_has_switched_off_is_imported_as_disabled(machine):
     document = {
         "mcpServers": {name: {"command": "run"} for name in "abcd"},
