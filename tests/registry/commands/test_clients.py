@@ -68,6 +68,13 @@ def test_each_client_gets_its_own_keys(machine):
     assert list(exported(machine, "codex", "--agent", "other")) == ["b"]
 
 
+def test_codex_gets_only_names_that_it_starts(machine):
+    names = ("a b", "a-b", "büro", "my.docs")
+    machine.write_config({"mcp": {"servers": {name: {"command": name} for name in names}}})
+    commands = {name: entry["command"] for name, entry in exported(machine, "codex").items()}
+    assert commands == {"a-b_": "a b", "a-b": "a-b", "b-ro": "büro", "my.docs": "my.docs"}
+
+
 def test_a_mistyped_agent_is_pointed_out(machine):
     machine.write_config({"agents": {"entries": {"Work": {}}}})
     assert "It has work." in machine.run("export", "codex", "--agent", "wrok").stderr

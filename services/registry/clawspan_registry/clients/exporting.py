@@ -1,5 +1,6 @@
 """Decides how a client gets each server: directly, through the hub, or not at all."""
 
+import re
 from collections.abc import Iterable
 
 from clawspan.v1.registry_clients_pb2 import ExportServersRequest
@@ -13,6 +14,7 @@ from clawspan_registry.hub.policy import Policy, policy_of
 from clawspan_registry.upstream.names import SEPARATOR, server_parts
 
 HUB_NAME = "clawspan"
+NOT_IN_CODEX_NAMES = re.compile(r"[^A-Za-z0-9_:@/.-]")
 #: What a client applies itself, although the hub is in between.
 KEPT_IN_FRONT = (
     "requestTimeoutMs",
@@ -44,7 +46,15 @@ class Export:
         offered = list(filter(self._is_offered, definitions))
         if self._request.via_hub:
             return {HUB_NAME: self._form.write(self._behind_hub("", offered))}
-        return {definition.name: self._entry(definition) for definition in offered}
+        entries = {definition.name: self._entry(definition) for definition in offered}
+        if self._request.client == "codex":
+            for name in filter(NOT_IN_CODEX_NAMES.search, list(entries)):
+                safe = self._parts[name]
+                while safe in entries:
+                    safe += "_"
+                entries[safe] = entries.pop(name)
+                self.notes.append(f'"{name}" is called "{safe}", since Codex refuses its name.')
+        return entries
 
     def _is_offered(self, definition: Definition) -> bool:
         if not (definition.enabled and definition.serves_agent(self._request.agent)):
