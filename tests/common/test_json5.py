@@ -107,6 +107,22 @@ def test_the_comments_beside_a_removed_key_stay():
 
 
 @pytest.mark.parametrize(
+    ("args", "lines"),
+    [
+        (["a", "c"], ["'a', // why", '"c",', "// 'off',"]),
+        (["a", "b", "c"], ["'a', // why", "'b',", "// 'off',", '"c",']),
+        (["c", "a", "b"], ['"c",', "'a', // why", "'b',", "// 'off',"]),
+        (["a"], ["'a', // why", "// 'off',"]),
+    ],
+)
+def test_the_comments_in_a_changed_list_stay(args, lines):
+    def text(*lines):
+        return "{\n  args: [\n" + "".join(f"    {line}\n" for line in lines) + "  ]\n}"
+
+    assert rewrite(text("'a', // why", "'b',", "// 'off',"), {"args": args}) == text(*lines)
+
+
+@pytest.mark.parametrize(
     ("text", "place"),
     [('{a: 1,\n b "hunter2"}', "line 2, column 4"), ("[" * 5000, "nested more than 100 deep")],
 )

@@ -6,12 +6,13 @@ What it adds is plain JSON, with a trailing comma only where there was one, so J
 import json
 import re
 from collections.abc import Iterable
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from clawspan_common.errors import DataLoss
 from clawspan_common.files import BOM
 from clawspan_common.json5.reading import parse
-from clawspan_common.json5.scanning import Member, comments, members, skip_trivia, value_end
+from clawspan_common.json5.scanning import Member, comments, items, members, skip_trivia, value_end
 
 Splice = tuple[int, int, str]
 
@@ -46,6 +47,8 @@ def same(a: Any, b: Any) -> bool:
 
 
 def _value(text: str, old: Any, new: Any, style: Style) -> str:
+    if isinstance(old, list) and isinstance(new, list) and comments(text):
+        return _list(text, old, new, style)
     if not (isinstance(old, dict) and isinstance(new, dict)):
         inline = isinstance(old, list) and "\n" not in text
         return (
@@ -70,7 +73,29 @@ def _value(text: str, old: Any, new: Any, style: Style) -> str:
     return text
 
 
-def _with(text: str, found: list[Member], added: dict[str, Any], style: Style) -> str:
+def _list(text: str, old: list[Any], new: list[Any], style: Style) -> str:
+    """Item by item, for its comments' sake. It grows or shrinks before the end that is alike."""
+    if "\n" not in text:
+        style = style._replace(step="")
+    alike = len(list(takewhile(bool, map(same, reversed(old), reversed(new)))))
+    paired = min(len(old), len(new)) - alike
+    splices = []
+    for item, was, now in zip(items(text)[:paired], old, new, strict=False):
+        inner = style._replace(indent=_indent_at(text, item.start, style.indent))
+        splices.append((item.start, item.end, _value(text[item.start : item.end], was, now, inner)))
+    text = _spliced(text, splices)
+    found, added = items(text), new[paired : len(new) - alike]
+    if removed := {str(at): old[at] for at in range(paired, len(old) - alike)}:
+        return _without(text, found, removed, style)
+    if not (added and alike):
+        return _with(text, found, added, style) if added else text
+    at = found[paired].start
+    gap = style.newline + _indent_at(text, at, style.indent) if style.step else " "
+    lines = (f"{_render(value, style._replace(step=''))},{gap}" for value in added)
+    return text[:at] + "".join(lines) + text[at:]
+
+
+def _with(text: str, found: list[Member], added: dict[str, Any] | list[Any], style: Style) -> str:
     if not text[1:-1].strip():
         return _render(added, style)
     tail = len(text[:-1].rstrip())
@@ -82,9 +107,10 @@ def _with(text: str, found: list[Member], added: dict[str, Any], style: Style) -
         tail += closes_own_line.start()
     else:
         style, lead = style._replace(step=""), " "
-    lines = [
-        f"{lead}{_render(key, style)}: {_render(value, style)}" for key, value in added.items()
-    ]
+    if isinstance(added, list):
+        lines = [lead + _render(value, style) for value in added]
+    else:
+        lines = [f"{lead}{_render(k, style)}: {_render(v, style)}" for k, v in added.items()]
     if found and found[-1].comma is None:
         return _spliced(text, [(found[-1].end, found[-1].end, ","), (tail, tail, ",".join(lines))])
     return _spliced(text, [(tail, tail, ",".join(lines) + "," * bool(found))])
@@ -96,7 +122,7 @@ def _without(text: str, found: list[Member], removed: dict[str, Any], style: Sty
     if kept and found[-1].comma is None and (comma := kept[-1].comma) is not None:
         splices.append((comma, comma + 1, ""))
     text = _spliced(text, splices)
-    return text if text[1:-1].strip() else "{}"
+    return text if text[1:-1].strip() else text[0] + text[-1]
 
 
 def _removal(text: str, member: Member, value: Any, style: Style) -> Splice:

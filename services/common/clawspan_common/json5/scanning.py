@@ -56,6 +56,19 @@ def members(text: str) -> list[Member]:
     return found
 
 
+def items(text: str) -> list[Member]:
+    """Of the list that `text` is. Their keys are their indexes."""
+    found: list[Member] = []
+    at = skip_trivia(text, 1)
+    while text[at] != "]":
+        end = value_end(text, at)
+        after = skip_trivia(text, end)
+        comma = after if text[after] == "," else None
+        found.append(Member(str(len(found)), at, at, end, comma))
+        at = after if comma is None else skip_trivia(text, after + 1)
+    return found
+
+
 def comments(text: str) -> list[str]:
     return [comment for comment in _STRING_OR_COMMENT.findall(text) if comment]
 
