@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+from clawspan.v1 import registry_hub_pb2
 from clawspan_common.errors import ClawspanError, PermissionDenied
-from clawspan_common.rpc.access import Caller, Scope
+from clawspan_common.rpc.access import LOCAL, Caller, Scope
 from tests.support.upstream import entry, logged
 
 
@@ -116,6 +117,17 @@ async def test_the_utility_tools_reach_resources_and_prompts(rig):
     assert json.loads(prompt["description"])["arguments"] == {"who": "you"}
     for _ in range(4):  # The caller's slips must not pause the server.
         assert "`uri`" in await client.error("s__resources_read")
+
+
+async def test_a_utility_tool_takes_its_arguments_from_a_search_and_from_a_typed_call(rig):
+    rig.save({"s": entry(tools=[], scheme="n")})
+    client, arguments = await rig.connect(search=True), {"uri": "n://one"}
+    read = await client.data("call_tool", name="s__resources_read", arguments=arguments)
+    assert read["contents"][0]["text"] == "from n"
+    request = registry_hub_pb2.CallToolRequest(
+        origin=rig.origin(), server="s", tool="prompts_get", arguments_json='{"name": "greet"}'
+    )
+    assert "greet" in (await rig.servicer(registry_hub_pb2).CallTool(request, LOCAL)).result_json
 
 
 async def test_excluding_a_utility_tool_closes_its_method_too(rig):

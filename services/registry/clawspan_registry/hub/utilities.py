@@ -52,7 +52,7 @@ def is_utility(tool: Item) -> bool:
 
 def arguments_of(params: Json, shape: type[Shape]) -> Shape:
     try:
-        return msgspec.json.decode(params.get("arguments") or b"{}", type=shape)
+        return msgspec.json.decode(jsonrpc.encode(params.get("arguments", {})), type=shape)
     except (ValueError, RecursionError) as error:
         raise InvalidArgument(f"The arguments do not fit the tool's schema: {error}.") from None
 
