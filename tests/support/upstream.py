@@ -159,9 +159,11 @@ class Upstream:
             send(message)
         return {"content": [], "structuredContent": {}}
 
-    def tool_raw(self, request_id, params, send, text, byte=0x80):
+    def tool_raw(self, request_id, params, send, text, byte=0x80, replies=0):
         """Writes `text` as it is, but for the words ID and BYTE."""
         send(text.replace("ID", str(request_id)).replace("BYTE", chr(0xDC00 + byte)))
+        for _ in range(replies):
+            self.replies.get(timeout=30)
         return {"content": [], "structuredContent": {}}
 
     def tool_grow(self, request_id, params, send):
@@ -196,6 +198,8 @@ def serve_stdio(options):
     print(options.get("banner", ""), end="", flush=True)
     for line in sys.stdin:
         message = json.loads(line)
+        if options.get("chatty"):
+            send(f"received: {line.strip()}\nin short: {line.strip()[:40]}")
         while "gate" in options and not os.path.exists(options["gate"]):  # noqa: PTH110
             time.sleep(0.01)
         if message.get("method") == "tools/call":

@@ -41,6 +41,15 @@ async def test_a_broken_answer_fails_its_call_alone(client, log, text):
     assert len(logged(log, "start")) == 1
 
 
+async def test_a_server_that_logs_what_it_receives_is_not_taken_to_say_it(rig):
+    rig.save({"s": entry(tools=["raw", "about"], chatty=True)})
+    client = await rig.connect()
+    assert not [m for m in (await client.data("s__about"))["seen"] if "error" in m]
+    # Our answer to this has the id of our own call.
+    ping = '{"jsonrpc":"2.0","id":ID,"method":"ping"}'
+    assert await client.data("s__raw", text=ping, replies=1) == {}
+
+
 async def test_a_stray_byte_does_not_reach_the_client(client):
     escaped = answer('"result":{"structuredContent":{"a":"é BYTE"}}')
     assert await client.data("s__raw", text=escaped, byte=0xFF) == {"a": "é \ufffd"}

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import re
 import time
+from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Protocol
@@ -84,6 +85,7 @@ class Channel:
         self._pending: dict[int, _Pending] = {}
         self._progress: dict[object, _Pending] = {}
         self._questions: dict[RequestId, asyncio.Task[None]] = {}
+        self._last_questions = deque[RequestId](maxlen=MAX_QUESTIONS)
 
     async def request(
         self,
@@ -238,9 +240,16 @@ class Channel:
         if len(self.warnings) < MAX_WARNINGS:
             shown = frame[: start if start > 0 else 4096].decode(errors="replace")
             self.warn(f"It wrote something that is not MCP: {self.launch.scrub(shown)[:120]}")
-        if start > 0:  # A banner without a newline runs into the first message.
-            self.received(frame[start:], about)
+        if start > 0:
+            self._rescue_answer(frame[start:], about)
         return None
+
+    def _rescue_answer(self, frame: bytes, about: int | None) -> None:
+        """A banner without a newline runs into an answer. A log line that quotes us is none."""
+        with suppress(RpcError):
+            message = jsonrpc.parse(frame)
+            if not message.method and message.id not in self._last_questions:
+                self.received(frame, about)
 
     def _take_notification(self, message: Message, about: int | None) -> None:
         if message.method == "notifications/progress":
@@ -257,6 +266,7 @@ class Channel:
             self.host.notified(message, _listeners(self._causes(about)))
 
     def _take_question(self, key: RequestId, message: Message, about: int | None) -> None:
+        self._last_questions.append(key)
         if message.method == "ping":
             self._send(jsonrpc.success(key, {}))
         elif key in self._questions or len(self._questions) >= MAX_QUESTIONS:
