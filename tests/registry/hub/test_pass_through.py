@@ -186,11 +186,9 @@ async def test_a_subscription_brings_updates_and_outlasts_an_edit(rig, stateless
         await client.request("resources/subscribe", {"uri": "n://one"})
     await eventually(subscribed)
     updated = "notifications/resources/updated"
-    await client.data(
-        "s__say",
-        messages=[{"method": updated, "params": {"uri": u}} for u in ("n://one", "n://two")],
-    )
-    assert [message["params"]["uri"] for message in client.received(updated)] == ["n://one"]
+    uris = ["n://one", "n://one/part", "n://one-more", "n://two"]
+    await client.data("s__say", messages=[{"method": updated, "params": {"uri": u}} for u in uris])
+    assert [message["params"]["uri"] for message in client.received(updated)] == uris[:2]
     first = await client.pid("s")
     rig.save({"s": entry(scheme="n", name="edited")})
 

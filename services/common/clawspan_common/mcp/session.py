@@ -7,6 +7,7 @@ every frame as a model and cannot be resumed in another process; docs/architectu
 import asyncio
 import logging
 import os
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import msgspec
@@ -149,11 +150,11 @@ class Session:
     def announce(self, method: str, uri: str = "") -> None:
         """Tell the client of a changed list, or of the updated resource `uri`, if it wants that."""
         params: Json = {"uri": uri} if uri else {}
-        if self.state.initialized and (not uri or uri in self.state.subscribed):
+        if self.state.initialized and (not uri or covering(self.state.subscribed, uri)):
             self.notify(method, params)
         flag = revisions.LIST_CHANGES.get(method, "")
         for listener, wanted in self._listeners.items():
-            if flag in wanted or uri in wanted.get("resourceSubscriptions", ()):
+            if flag in wanted or covering(wanted.get("resourceSubscriptions", ()), uri):
                 self._tell(listener, method, params)
 
     async def ask(self, method: str, params: object, about: RequestId | None = None) -> Message:
@@ -356,6 +357,14 @@ class Session:
 
     def _tell(self, listener: RequestId, method: str, params: Json) -> None:
         self.notify(method, params | {"_meta": {revisions.SUBSCRIPTION_KEY: listener}}, listener)
+
+
+def covering(subscriptions: Collection[str], uri: str) -> str:
+    """The subscription to `uri`, or to what it is a part of, such as its folder. Empty if none."""
+    if not uri or uri in subscriptions:
+        return uri
+    starts = (whole for whole in subscriptions if uri.startswith(whole))
+    return next((whole for whole in starts if whole.endswith("/") or uri[len(whole)] in "/?#"), "")
 
 
 def _name_in(client_info: object) -> str:

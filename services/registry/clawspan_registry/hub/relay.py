@@ -9,7 +9,7 @@ from msgspec import Raw
 
 from clawspan_common.mcp import jsonrpc, revisions
 from clawspan_common.mcp.jsonrpc import Json, RequestId, RpcError
-from clawspan_common.mcp.session import Request, Session
+from clawspan_common.mcp.session import Request, Session, covering
 from clawspan_registry.hub.client import LOG_LEVELS, Client
 from clawspan_registry.hub.rounds import Round, Rounds
 from clawspan_registry.upstream.channel import Listener
@@ -65,7 +65,7 @@ class SessionClient(Client):
         """A client that has fallen behind hears of each change once, when it has caught up."""
         if not self.mcp.outlet.full:
             self.mcp.announce(method, uri)
-        elif not uri or uri in self.mcp.subscribed():
+        elif not uri or (uri := covering(self.mcp.subscribed(), uri)):
             self._owed.add((method, uri))
             self._paying = self._paying or asyncio.create_task(self._announce_owed())
 
