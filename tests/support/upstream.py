@@ -91,6 +91,7 @@ class Upstream:
             **dict.fromkeys(("ping", "logging/setLevel"), {}),  # noqa: RUF024
             **dict.fromkeys(("resources/subscribe", "resources/unsubscribe"), {}),  # noqa: RUF024
         }
+        fixed |= self.options.get("answers", {})
         if method not in fixed:
             raise Refusal(-32601, "no such method")
         return fixed[method]

@@ -104,6 +104,23 @@ async def test_broken_servers_are_reported_and_spoil_no_other(rig):
     assert "code 1" in await client.error("dead__echo")
 
 
+async def test_what_is_odd_inside_a_listed_item_s_fields_is_taken_out(rig):
+    tool = {"name": "t", "icons": [{"src": "a:b", "sizes": "48x48"}], "size": "ours"}
+    tool["execution"] = {"taskSupport": None}
+    prompt = {"name": "p", "arguments": [{"name": "a", "description": None, "required": True}]}
+    notes = {"lastModified": "2026-01-01T10:00:00", "priority": 1}
+    resource = {"uri": "n://r", "name": "r", "size": "12", "annotations": notes}
+    answers = {"prompts/list": {"prompts": [prompt]}, "resources/list": {"resources": [resource]}}
+    rig.save({"s": entry(tools=[tool], scheme="n", answers=answers)})
+    client = await rig.connect(server="s")
+    tool = (await client.request("tools/list"))["tools"][0]
+    assert (tool["icons"], tool["execution"], tool["size"]) == ([{"src": "a:b"}], {}, "ours")
+    [prompt] = (await client.request("prompts/list"))["prompts"]
+    assert prompt["arguments"] == [{"name": "a", "required": True}]
+    [resource] = (await client.request("resources/list"))["resources"]
+    assert resource == {"uri": "n://r", "name": "r", "annotations": {"priority": 1}}
+
+
 async def test_the_utility_tools_reach_resources_and_prompts(rig):
     rig.save({"s": entry(tools=[], scheme="n")})
     client = await rig.connect()

@@ -104,3 +104,39 @@ def test_a_sound_tool_is_left_as_it_is():
 )
 def test_what_strict_clients_refuse_is_taken_out(odd):
     assert mended(odd) == {"inputSchema": {"type": "object"}}
+
+
+def returning(schema):
+    output = {"type": "object", "properties": {"id": {"anyOf": [schema]}}}
+    return {"inputSchema": {"type": "object"}, "outputSchema": output}
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"nullable": True},
+        {"type": "int"},
+        {"type": "array", "items": None},
+        {"type": "number", "exclusiveMinimum": True},
+        {"type": "string", "required": True},
+        {"enum": []},
+        {"id": "old"},
+        *({"pattern": text} for text in (r"(?P<a>x)", r"(?i)a", r"a\-b", r"[\w-.]", "{id}")),
+    ],
+    ids=str,
+)
+def test_an_output_schema_that_a_client_cannot_compile_is_taken_out(schema):
+    assert "outputSchema" not in mended(returning(schema))
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"type": ["string", "null"], "nullable": True, "default": {"type": "int"}},
+        {"type": "array", "items": [True, {}], "minItems": 1},
+        {"pattern": r"^(?!\.)(?<user>[\w'+\-.]*)@(?:[a-z0-9-]+\.){1,3}\p{L}+?$"},
+    ],
+    ids=str,
+)
+def test_an_output_schema_that_compiles_is_kept(schema):
+    assert mended(returning(schema)) == returning(schema)

@@ -161,7 +161,7 @@ def _item(raw: Raw, listing: Listing) -> tuple[Item | None, str]:
     if listing.identity != "name" and not isinstance(fields.get("name"), str):
         fields["name"] = key
     present = {name: value for name, value in fields.items() if value is not None}
-    return Item(key, Raw(jsonrpc.encode(present))), ""
+    return Item(key, Raw(jsonrpc.encode(schemas.sound_fields(present)))), ""
 
 
 def _tool(name: str, fields: Json) -> tuple[Item, str]:
