@@ -123,7 +123,7 @@ class Upstream:
                 "contents": [{"uri": uri, "mimeType": app.get("type", APP_TYPE), "text": html} | ui]
             }
         if not uri.startswith(scheme):
-            raise Refusal(-32002, "no such resource")
+            raise Refusal(self.options.get("missing", -32002), "no such resource")
         return {"contents": [{"uri": uri, "text": f"from {scheme}"}]}
 
     def tool_echo(self, request_id, params, send, /, **arguments):

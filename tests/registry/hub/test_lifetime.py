@@ -214,6 +214,14 @@ async def test_repeated_failures_pause_that_server_alone(rig, log):
     await gone(*logged(log, "start"))
 
 
+async def test_asking_for_what_a_server_does_not_have_never_pauses_it(rig):
+    rig.save({"s": entry(scheme="n", missing=-32603)})
+    client = await rig.connect()
+    for _ in range(health.MAX_FAILURES):
+        await client.refusal("resources/read", {"uri": "other://one"})
+    assert await client.data("s__echo")
+
+
 def test_a_pause_ends_and_only_the_server_s_own_failures_in_a_row_begin_one():
     breaker, crash = health.Breaker(), Unavailable("crashed")
     assert not any(breaker.failed(crash, 0) for _ in range(9))

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from typing import Any, NamedTuple, TypeVar
 
 from msgspec import Raw
@@ -98,23 +98,21 @@ class Runtime:
 
     async def call_tool(self, params: Json, listener: Listener | None) -> Raw:
         """The tool runs at most once, whatever happens."""
-        return await self.run(lambda link: link.request("tools/call", params, listener), self._turn)
+        return await self.run(lambda link: link.request("tools/call", params, listener), tool=True)
 
     async def run(
-        self,
-        work: Callable[[Connection], Awaitable[Result]],
-        turn: AbstractAsyncContextManager[None] = AT_ONCE,
+        self, work: Callable[[Connection], Awaitable[Result]], *, tool: bool = False
     ) -> Result:
         """A request that met an expired session was not carried out, so a new session gets it."""
         self._in_flight += 1
         try:
-            async with turn:
+            async with self._turn if tool else AT_ONCE:
                 try:
-                    return await self._attempt(work)
+                    return await self._attempt(work, tool)
                 except Unavailable as error:
                     if error.reason != SESSION_EXPIRED:
                         raise
-                return await self._attempt(work)
+                return await self._attempt(work, tool)
         finally:
             self._in_flight -= 1
 
@@ -157,7 +155,7 @@ class Runtime:
         while self._tasks:
             await asyncio.wait(self._tasks)
 
-    async def _attempt(self, work: Callable[[Connection], Awaitable[Result]]) -> Result:
+    async def _attempt(self, work: Callable[[Connection], Awaitable[Result]], tool: bool) -> Result:
         self._breaker.check(now := time.monotonic())
         try:
             connection = self.connection or await self._connect()
@@ -166,7 +164,9 @@ class Runtime:
             self._used, self.last_used = True, now
             result = await work(connection)
         except (ClawspanError, RpcError) as error:
-            if self._breaker.failed(error, time.monotonic()):
+            if isinstance(error, RpcError) and not tool:  # An unknown URI gets any code at all.
+                self._breaker.succeeded()
+            elif self._breaker.failed(error, time.monotonic()):
                 self.audience.warn(f"{self.plan.name} keeps failing, so it is paused for a minute.")
                 if isinstance(error, DeadlineExceeded):  # It may hang for good.
                     self._disconnect()
