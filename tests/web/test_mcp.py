@@ -55,6 +55,8 @@ def test_the_bridge_is_served_with_the_tools_that_the_scopes_allow(connect, save
         ("/mcp", "caller", 404),
         ("/mcp/tools?onyl=a", "caller", 400),
         ("/mcp/tools?only=", "caller", 400),
+        ("/mcp/tools?agent=", "caller", 400),
+        ("/mcp/tools?only=a&only=a", "caller", 400),
         ("/mcp/tools?search=perhaps", "caller", 400),
     ],
 )

@@ -35,10 +35,14 @@ class Target(NamedTuple):
         return Scope.READ if self.service == "bridge" else Scope.CALL
 
     def options(self, site: Site) -> Packed:
-        given = dict(parse_qsl(self.query, keep_blank_values=True))
+        given = dict(pairs := parse_qsl(self.query, keep_blank_values=True))
         known = _OPTIONS[self.service]
         if set(given) - set(known):  # Not echoed: it may be a token, put where it does not belong.
             raise InvalidArgument(f"This URL takes only the options {', '.join(known)}.")
+        if len(pairs) > len(given):
+            raise InvalidArgument("Give each option once, and several names as in ?only=a,b.")
+        if given.get("agent") == "":  # It would mean the global policy, which allows more.
+            raise InvalidArgument("The option agent needs an id, as in ?agent=main.")
         channels = BridgeSession(
             selection=site.gateways(*_names(given, "gateway")), read_only=_flag(given, "read-only")
         )
