@@ -58,8 +58,13 @@ def test_a_listener_without_tls_is_found(tidy):
     assert findings.of_listener(1, "0.0.0.0", 7700).severity == "warn"
 
 
-def test_a_check_that_cannot_run_says_so(tidy):
-    tidy.write_config("{broken")
+@pytest.mark.parametrize(
+    "config",
+    ["{broken", '{mcp: {servers: {a: {url: "http://a.example", sslVerify: false, enabled: 1}}}}'],
+    ids=["file", "entry"],
+)
+def test_a_check_that_cannot_run_says_so(tidy, config):
+    tidy.write_config(config)
     assert {f["checkId"] for f in audit(tidy)} == {"audit.incomplete"}
 
 

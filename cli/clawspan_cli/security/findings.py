@@ -19,6 +19,7 @@ _FROM_DOCTOR = {
         "secrets.literal",
         "Save it with `clawspan secret set NAME`, and write ${secret:NAME} in its place.",
     ),
+    "invalid-entry": ("audit.incomplete", "Until it is mended, this server cannot be checked."),
     "tls-unverified": (
         "tls.unverified",
         "Remove sslVerify. For a private authority, name its certificate in SSL_CERT_FILE.",
