@@ -104,3 +104,10 @@ async def test_seeking_tries_more_often_the_more_replicas_it_meets(monkeypatch):
     with pytest.raises(NotFound, match="gone"):
         await replica.seek(call)
     assert len(asked) == 3 * replica.TRIES_PER_REPLICA
+
+
+def test_a_warning_for_the_client_s_stderr_goes_to_the_log(caplog):
+    board = switchboard.Switchboard()
+    board.notice("files: Cannot start it.")
+    board.notice("Connected to files.", verbose=True)
+    assert "Cannot start" in caplog.text and "Connected" not in caplog.text

@@ -1,6 +1,7 @@
 """The outlet of a held session: each frame goes to the HTTP exchange that it belongs to."""
 
 import asyncio
+import logging
 from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,6 +11,8 @@ from clawspan_common.errors import ClawspanError
 from clawspan_common.mcp import jsonrpc
 from clawspan_common.mcp.jsonrpc import RequestId
 from clawspan_common.mcp.outlet import BATCH_BYTES, Outlet
+
+log = logging.getLogger(__name__)
 
 #: How much is kept for a client that is not listening. The oldest frames give way.
 BACKLOG_BYTES = 256 << 10
@@ -84,7 +87,9 @@ class Switchboard(Outlet):
         """A held session never moves to another replica."""
 
     def notice(self, text: str, *, verbose: bool = False) -> None:
-        """An HTTP client has no stderr."""
+        """An HTTP client has no stderr, so the operator is told."""
+        if not verbose:
+            log.warning("in a session over HTTP: %s", text)
 
     @property
     def backlog(self) -> int:
