@@ -160,6 +160,25 @@ async def test_the_stream_of_changes_is_asked_for_again_and_renewed_with_its_ses
         assert len({headers["mcp-session-id"] for headers in gets[:5]}) == 1
 
 
+async def test_a_stateless_server_s_changes_are_asked_for_again(rig, server, monkeypatch):
+    monkeypatch.setattr("clawspan_registry.upstream.connection.RELISTEN_SECONDS", 0)
+    monkeypatch.setattr("clawspan_registry.hub.runtime.LINGER_SECONDS", 600)
+    streams = [(200, ""), (503, ""), (200, "")]
+
+    def answer(message):
+        if message.get("method") == "subscriptions/listen" and streams:
+            return streams.pop(0)
+        body = {"result": {"capabilities": {"tools": {}}}}
+        if message.get("method") not in ("server/discover", "tools/list"):
+            body = {"error": {"code": -32601, "message": "no"}}
+        return 200, json.dumps({"jsonrpc": "2.0", "id": message.get("id")} | body)
+
+    server.refusal = answer
+    rig.save({"s": server.entry()})
+    await (await rig.connect()).tools()
+    await eventually(lambda: not streams)
+
+
 async def test_a_read_is_made_again_in_a_new_session(rig):
     with HttpUpstream(scheme="n") as server:
         rig.save({"s": server.entry()})

@@ -21,6 +21,8 @@ CLIENT_INFO = {"name": "clawspan", "version": VERSION}
 VERSION_HEADER = "mcp-protocol-version"
 #: How often a server of the stateless era may ask for input within one request.
 MAX_ROUNDS = 32
+#: The least time between two requests for such a server's changes.
+RELISTEN_SECONDS = 5.0
 
 
 class _Introduction(msgspec.Struct, rename="camel"):
@@ -196,8 +198,14 @@ class Connection:
         async def listen() -> None:
             wanted: Json = dict.fromkeys(revisions.LIST_CHANGES.values(), True)
             wanted["resourceSubscriptions"] = sorted(self._subscribed)
-            with suppress(RpcError, ClawspanError):
-                await self._request_stateless("subscriptions/listen", {"notifications": wanted})
+            with suppress(RpcError):  # Only a refusal is final: proxies and restarts end streams.
+                while not self.channel.error:
+                    due = asyncio.get_running_loop().time() + RELISTEN_SECONDS
+                    with suppress(ClawspanError):
+                        await self._request_stateless(
+                            "subscriptions/listen", {"notifications": wanted}
+                        )
+                    await asyncio.sleep(max(due - asyncio.get_running_loop().time(), 0))
 
         if self._listening:
             self._listening.cancel()
