@@ -114,13 +114,15 @@ async def test_a_server_of_the_stateless_era_serves_clients_of_either(machine, m
     with subprocess.Popen([*STATELESS_SERVER, "http"], stdout=subprocess.PIPE) as web:
         try:
             servers = {
-                "child": {"command": STATELESS_SERVER[0], "args": STATELESS_SERVER[1:]},
                 "web": {"url": f"http://127.0.0.1:{int(web.stdout.readline())}/mcp"},
+                "child": {"command": STATELESS_SERVER[0], "args": STATELESS_SERVER[1:]},
             }
             machine.write_config({"mcp": {"servers": servers}})
             async with connect(machine, mode) as client:
                 for name in servers:
                     assert "Ada in Malmö" in await said(client, f"{name}__greet", region="Malmö")
+                # It belongs to the server that is saved first.
+                assert (await client.read_resource("note://one")).contents[0].text == "A note"
         finally:
             web.kill()
 

@@ -29,6 +29,11 @@ async def greet(
     return InputRequiredResult(input_requests={"who": question})
 
 
+@server.resource("note://one")
+def note() -> str:
+    return "A note"
+
+
 if "http" in sys.argv:
     modern = server.streamable_http_app()
 

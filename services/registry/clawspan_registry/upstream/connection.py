@@ -223,6 +223,8 @@ def _routing_headers(method: str, params: Json, schemas: Mapping[str, Json]) -> 
 
     headers = {VERSION_HEADER: STATELESS_REVISIONS[-1], inbound.MCP_METHOD_HEADER: method}
     name = params.get(inbound.NAME_BEARING_METHODS.get(method, ""))
+    if isinstance(name, Raw):
+        name = msgspec.json.decode(name)
     if isinstance(name, str):
         headers[inbound.MCP_NAME_HEADER] = inbound.encode_header_value(name)
         if method == "tools/call" and name in schemas:
