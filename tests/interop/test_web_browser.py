@@ -155,6 +155,34 @@ def test_all_of_it_works_by_keyboard_and_markup_stays_text(browser, machine):
     assert page.faults == []
 
 
+def set_hidden(page, hidden):
+    """Headless Chromium shows every tab."""
+    page.evaluate(
+        """value => {
+            Object.defineProperty(document, "hidden", { value, configurable: true });
+            document.dispatchEvent(new Event("visibilitychange"));
+        }""",
+        hidden,
+    )
+
+
+def test_hidden_tabs_leave_the_browser_its_connections_and_catch_up(browser, machine):
+    with SimulatedGateway(echo=False) as gateway:
+        configure(machine, gateway, {})
+        page = signed_in(browser, Ui(machine))
+        page.goto("/events")
+        page.locator("[data-live][data-after]").wait_for()
+        set_hidden(page, True)
+        gateway.inject("while hidden")
+        for _ in range(6):
+            tab = page.context.new_page()
+            tab.goto("/audit")
+            expect(tab.locator("#pulse")).to_have_text("Live")
+            set_hidden(tab, True)
+        set_hidden(page, False)
+        expect(page.get_by_text("while hidden")).to_be_visible()
+
+
 def test_the_editor_marks_a_fault_and_keeps_the_text_through_a_conflict(browser, machine):
     machine.write_config({"mcp": {"servers": {"a": {"command": "x"}}}})
     page = signed_in(browser, Ui(machine))

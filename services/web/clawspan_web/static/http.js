@@ -18,8 +18,9 @@ function proof() {
   }
 }
 
-export function eventsFrom(path) {
+export function eventsFrom(path, after) {
   const url = new URL(path, location);
+  if (after) url.searchParams.set("after", after);
   if (url.protocol === "http:") url.searchParams.set("proof", proof());
   return new EventSource(url);
 }

@@ -119,13 +119,25 @@ async function copyText(code) {
   }
 }
 
+// A browser allows a host six connections, so streams in hidden tabs would hang every other tab.
+function followWhileVisible(list) {
+  let source = null;
+  const keepUp = () => {
+    source?.close();
+    source = document.hidden ? null : follow(list);
+  };
+  document.addEventListener("visibilitychange", keepUp);
+  keepUp();
+}
+
 function follow(list) {
-  const source = eventsFrom(list.dataset.live);
+  const source = eventsFrom(list.dataset.live, list.dataset.after);
   const say = (text, tone) => Object.assign(byId("pulse"), { textContent: text, className: `tag ${tone}` });
   let problem = null;
   source.onopen = () => say("Live", "good");
   source.onmessage = (event) => {
     if (byId("notice").textContent === problem) byId("notice").replaceChildren();
+    if (event.lastEventId) list.dataset.after = event.lastEventId;
     apply(JSON.parse(event.data), list);
   };
   source.addEventListener("problem", (event) => notify((problem = JSON.parse(event.data)), true));
@@ -133,6 +145,7 @@ function follow(list) {
     if (source.readyState === EventSource.CLOSED) say("Stopped: reload the page", "error");
     else say("Reconnecting", "warning");
   };
+  return source;
 }
 
 function signInByLink() {
@@ -170,5 +183,5 @@ addEventListener("pageshow", (event) => event.persisted && location.reload());
 
 hideProof();
 setUp(document.body);
-document.querySelectorAll("[data-live]").forEach(follow);
+document.querySelectorAll("[data-live]").forEach(followWhileVisible);
 signInByLink();
