@@ -216,6 +216,16 @@ def test_odd_schemas_and_results_are_shown_as_far_as_they_go():
     assert [block.picture for block in blocks] == ["data:image/png;base64,AA", "", ""]
 
 
+def test_a_number_of_any_length_is_shown_here_and_by_call(ui, owner, save):
+    save({"a": entry(tools=["raw"])})
+    number = "9" * 5000
+    answer = '{"jsonrpc":"2.0","id":ID,"result":{"structuredContent":{"n":' + number + "}}}"
+    arguments = json.dumps({"text": answer})
+    reply = owner.act(f"{HOME}/tools/call", server="a", tool="raw", arguments=arguments)
+    assert number in str(reply)
+    assert number in ui.machine.run("call", "a", "raw", arguments).stdout
+
+
 def test_the_ui_starts_the_daemon_again(ui, owner):
     ui.machine.run("down")
     assert "Total 0" in text_of(owner.page(HOME))

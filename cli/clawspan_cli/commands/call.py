@@ -36,6 +36,7 @@ def call(
     except UnicodeError:
         raise InvalidArgument("The arguments are not UTF-8 text.") from None
     response = oneshot.run(lambda peers: _call(peers, request))
+    sys.set_int_max_str_digits(0)  # JSON sets no limit to a number's length.
     result = json.loads(response.result_json)
     if as_json:
         output.print_json(result)

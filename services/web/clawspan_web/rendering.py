@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shlex
+import sys
 import unicodedata
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -34,8 +35,14 @@ def visible(text: str) -> str:
     )
 
 
+def parsed(document: str) -> object:
+    """To be shown. A number that is too long for Python to convert becomes text."""
+    limit = sys.int_info.default_max_str_digits
+    return json.loads(document, parse_int=lambda text: int(text) if len(text) < limit else text)
+
+
 def indented(document: str) -> str:
-    return json.dumps(json.loads(document), indent=2, ensure_ascii=False)
+    return json.dumps(parsed(document), indent=2, ensure_ascii=False)
 
 
 def _instant(milliseconds: int) -> str:

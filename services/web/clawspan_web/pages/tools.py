@@ -17,7 +17,7 @@ from clawspan_common.rpc.access import Scope
 from clawspan_web.pages.apps import frame_headers
 from clawspan_web.pages.servers import Named
 from clawspan_web.pages.signin import HOME
-from clawspan_web.rendering import element_id, render_page, render_part
+from clawspan_web.rendering import element_id, parsed, render_page, render_part
 from clawspan_web.routing import Reply, action, page, while_connected
 from clawspan_web.site import User
 
@@ -69,7 +69,7 @@ def starter_of(parameters: list[Parameter]) -> str:
 
 
 def blocks_of(result_json: str) -> list[Block]:
-    result = _part(json.loads(result_json), dict)
+    result = _part(parsed(result_json), dict)
     blocks = [_block(_part(block, dict)) for block in _part(result.get("content"), list)]
     return blocks or [_text(json.dumps(result, indent=2, ensure_ascii=False))]
 
