@@ -15,7 +15,8 @@ MIN_KNOWN_LENGTH = 4
 _SECRET_NAME = re.compile(
     r"(?:^|_)(?:token|secret|password|passwd|pass|pwd|passphrase|pin|pat|bearer|cookie|webhook"
     r"|webhook_url|auth|authorization|creds?|credentials?|jwt|signature|key|access_key_id"
-    r"|provider_env|secret_key_base)$|(?:token|secret|password)$|^secret:"
+    r"|provider_env|secret_key_base)$|(?:token|secret|password|passwd)$|^secret:"
+    r"|(?:db|pg|sql|redis|smtp|mail|ftp|ssh|proxy|user|admin|root|key|store)(?:pass|pwd)$"
     r"|(?:api|secret|access|account|client|consumer|license|subscription|private|recovery|signing"
     r"|encryption|master|session|gateway|service|hook)key(?:_?id)?$"
 )
@@ -24,6 +25,15 @@ _HARMLESS_NAME = re.compile(
     r"(?:^|_)(?:(?:public|sort|partition|primary|cache|project|idempotency)_key"
     r"|(?:no|use|skip|enable|disable|require)_auth)$|^(?:old)?pwd$"
 )
+#: A variable for one of several accounts, as `GITHUB_TOKEN_WORK`, but none that describes a secret.
+_QUALIFIED_NAME = re.compile(
+    r"(?:\w+_)?(?:TOKEN|SECRET|PASSWORD|PASS|(?:API|ACCESS|PRIVATE)_?KEY)_"
+    r"(?!(?:\w+_)?(?:FILE|PATH|DIR|UR[IL]|ENDPOINT|HOST|REGION|NAME|ENV|VAR|HEADER|PREFIX|TYPE|MODE"
+    r"|METHOD|FORMAT|SCOPES?|AUDIENCE|ISSUER|PROVIDER|STORE|STORAGE|BACKEND|COMMAND|CMD)$)\w+"
+)
+_SWITCH_OR_AMOUNT = re.compile(r"(?i)true|false|yes|no|on|off|\d{1,6}[a-z]{0,2}")
+#: As `GOOGLE_APPLICATION_CREDENTIALS` has. A key in base64 may start with a slash, but has no dot.
+_KEY_FILE = re.compile(r"(?:~|\.{1,2}|\$\{\w+\})?/.{0,500}\.(?:json|pem|key|p8|p12|ya?ml|txt)")
 _SECRET_IN_URLS = frozenset(("session", "code", "sig"))
 _REFERENCE = r"\$\{(?:[A-Z_][A-Z0-9_]*|secret:[^\s{}]+)\}"
 _SCHEME = r"(?i:bearer|basic|token)\s+"
@@ -35,6 +45,13 @@ _ONLY_REFERENCES = re.compile(
 _RAW_USERINFO = r"[\w.%+-]{0,80}:(?!\d*[/?#'\\]|\$\{)[^\s\"<>@]{1,200}"
 _URL = re.compile(rf"(?<![\w+.-])[A-Za-z][\w+.-]{{0,30}}://(?:{_RAW_USERINFO}@)?[^\s\"'<>]+")
 _USERINFO = re.compile(rf"(?<=://)([^/?#]*|{_RAW_USERINFO})@")
+#: Without a scheme: Go's `user:password@tcp(host)` and Oracle's `user/password@host:1521`.
+_BARE_LOGIN = re.compile(
+    r"(?<![\w./{-])([\w.-]{1,80}+[:/])([^\s\"'/@]{1,200}+)(?<!:)"
+    r"(?=@(?:tcp\(|unix\(|(?://)?[\w.-]{1,200}+:\d{2,5}\b))"
+)
+#: As curl's `-u` takes it. Not Docker's `-u 1000:1000` or `node:node`, and not an address.
+_LOGIN = re.compile(r"([^\s:]+):(?!\1$|//|\$\(|\d{1,5}(?:/|$))(.+)")
 _USER = re.compile(rf"((?:{_REFERENCE}|[^:])*)(?::(.*))?", re.DOTALL)
 _PARAMETER = re.compile(r"(?<=[?&#;])([^=&#?;]+)=([^&#]*)")
 _PAIR = re.compile(r"(?<![\w.-])(?<!\$\{)([\w.-]{1,80})(?:\\*[\"'])?[ \t]*[=:](?!//)[ \t]*")
@@ -53,7 +70,7 @@ _TOKEN = re.compile(
     r"|(?:gsk|xai|fc|fw|r8|sbp|glsa|pypi|dop_v1|dckr_pat)[-_][^\W_]{16}[\w-]*"
     r"|ya29\.[\w.-]{20,}|(?<![:/])\d{8,10}:[\w-]{35}(?![\w-])"
     r"|AIza[\w-]{30,}|(?<![-_])eyJ[\w-]{8,2000}\.[\w-]{8,}\.[\w-]*)"
-    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*-----)?"
+    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[^-]++|-(?!----))*+(?:-----END [A-Z ]*-----)?"
 )
 #: A part of a path that is too long and too random to be a word, as in a webhook's address.
 _PATH_TOKEN = re.compile(r"(?<=/)(?=[\w-]*[a-z])(?=[\w-]*[A-Z])(?=[\w-]*\d)[\w=-]{24,}(?=[/?#]|$)")
@@ -67,9 +84,19 @@ def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(words)) and not _HARMLESS_NAME.search(words)
 
 
+def holds_secret(name: str, value: str) -> bool:
+    """`is_secret_name`, where the value settles what the name leaves open."""
+    if is_secret_name(name):
+        return not _KEY_FILE.fullmatch(value)
+    qualified = len(name) <= 80 and _QUALIFIED_NAME.fullmatch(name)
+    return bool(qualified) and not (
+        _SWITCH_OR_AMOUNT.fullmatch(value) or _KEY_FILE.fullmatch(value)
+    )
+
+
 def redact_value(name: str, value: str) -> str:
     """The value of a variable or a header."""
-    return _masked(value) if is_secret_name(name) else redact_text(value)
+    return _masked(value) if holds_secret(name, value) else redact_text(value)
 
 
 def redact_url(url: str) -> str:
@@ -85,8 +112,10 @@ def redact_args(args: Sequence[str], *, wary: bool = False) -> list[str]:
         likely = _takes_secret(before, arg) and not arg.startswith("--")
         if likely or (wary and _may_take_secret(before)):
             result.append(_masked(arg))
-        elif equals and re.fullmatch(r"[\w.-]+", flag) and is_secret_name(flag):
+        elif equals and re.fullmatch(r"[\w.-]+", flag) and holds_secret(flag, value):
             result.append(f"{flag}={_masked(value)}")
+        elif before in ("-u", "--user", "--proxy-user") and (login := _LOGIN.fullmatch(arg)):
+            result.append(f"{login[1]}:{_masked(login[2])}")
         else:
             result.append(redact_text(arg))
     return result
@@ -100,6 +129,8 @@ def redact_text(text: str, known: Iterable[str] = ()) -> str:
     if not _CLUE.search(text):
         return text
     text = _URL.sub(lambda match: _redact_url(match[0], keep_user=True), text)
+    if "@" in text:
+        text = _BARE_LOGIN.sub(lambda login: login[1] + _masked(login[2]), text)
     text = _FLAG.sub(_redact_flag, _redact_pairs(text))
     text = _BEARER.sub(rf"\1{MASK}", text)
     return _TOKEN.sub(MASK, text)
@@ -119,7 +150,7 @@ def _masked(value: str) -> str:
 def _takes_secret(flag: str, value: str) -> bool:
     if flag == "-p":  # As often a port, a package or a path as a password.
         return not re.fullmatch(r"[\d.:]+|[-@./~].*", value)
-    return flag.startswith("-") and "=" not in flag and is_secret_name(flag)
+    return flag.startswith("-") and "=" not in flag and holds_secret(flag, value)
 
 
 def _may_take_secret(flag: str) -> bool:
@@ -140,9 +171,11 @@ def _redact_pairs(text: str) -> str:
     for match in _PAIR.finditer(text):
         # In a connection string `Pwd` is the password, and not the working folder.
         is_password = match[1].lower() == "pwd" and not text.startswith("/", match.end())
-        is_secret = match.start() >= done and (is_password or is_secret_name(match[1]))
-        if is_secret and (value := _value_of(match)):
-            bare = value[0].strip("\\\"'")
+        may_be = is_password or is_secret_name(match[1]) or _QUALIFIED_NAME.fullmatch(match[1])
+        if not (match.start() >= done and may_be and (value := _value_of(match))):
+            continue
+        bare = value[0].strip("\\\"'")
+        if is_password or holds_secret(match[1], bare):
             parts += [text[done : match.end()], value[0].replace(bare, _masked(bare), 1)]
             done = value.end()
     return "".join(parts) + text[done:]

@@ -113,7 +113,7 @@ def identity(definition: Definition, snapshot: Snapshot, *, with_host: bool = Tr
 
 def _secrets_in(definition: Definition, passed: Mapping[str, str]) -> list[str]:
     named = {**passed, **definition.env, **definition.headers}
-    values = [value for name, value in named.items() if redaction.is_secret_name(name)]
+    values = [value for name, value in named.items() if redaction.holds_secret(name, value)]
     shown = redaction.redact_args(definition.args)
     values += [arg for arg, masked in zip(definition.args, shown, strict=True) if arg != masked]
     # A server may quote the token of `Bearer TOKEN` or `--key=TOKEN` alone.
