@@ -15,6 +15,13 @@ def print_json(document: object) -> None:
     print(json.dumps(document, indent=2, ensure_ascii=False).translate(_JSON_ESCAPES))
 
 
+def print_json_text(document: str) -> None:
+    """Somebody else's JSON, whose numbers Python's would round."""
+    import msgspec
+
+    print(msgspec.json.format(document, indent=2).translate(_JSON_ESCAPES))
+
+
 def print_json_line(document: object) -> None:
     """One of a stream of documents."""
     print(json.dumps(document, ensure_ascii=False).translate(_JSON_ESCAPES), flush=True)

@@ -224,6 +224,11 @@ def test_a_number_of_any_length_is_shown_here_and_by_call(ui, owner, save):
     reply = owner.act(f"{HOME}/tools/call", server="a", tool="raw", arguments=arguments)
     assert number in str(reply)
     assert number in ui.machine.run("call", "a", "raw", arguments).stdout
+    exact = arguments.replace(number, "0.1234567890123456789012")
+    for flags in ((), ("--json",)):
+        assert (
+            "0.1234567890123456789012" in ui.machine.run("call", "a", "raw", exact, *flags).stdout
+        )
 
 
 def test_the_ui_starts_the_daemon_again(ui, owner):

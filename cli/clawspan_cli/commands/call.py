@@ -36,11 +36,9 @@ def call(
     except UnicodeError:
         raise InvalidArgument("The arguments are not UTF-8 text.") from None
     response = oneshot.run(lambda peers: _call(peers, request))
-    sys.set_int_max_str_digits(0)  # JSON sets no limit to a number's length.
-    result = json.loads(response.result_json)
     if as_json:
-        output.print_json(result)
-    elif (said := _as_text(result)) and response.is_error:
+        output.print_json_text(response.result_json)
+    elif (said := _as_text(response.result_json)) and response.is_error:
         warn(said)
     elif said:
         print(inert(said) if sys.stdout.isatty() else said)
@@ -82,13 +80,16 @@ def _signature(schema: dict[str, Any]) -> str:
     return ", ".join(name + "?" * (name not in required) for name in schema.get("properties", ()))
 
 
-def _as_text(result: dict[str, Any]) -> str:
-    content = result.get("content")
+def _as_text(result_json: str) -> str:
+    import msgspec
+
+    sys.set_int_max_str_digits(0)  # JSON sets no limit to a number's length.
+    result = msgspec.json.decode(result_json, type=dict[str, msgspec.Raw])
+    content = json.loads(bytes(result.get("content", b"[]")))
     if isinstance(content, list) and content:
         return "\n".join(map(_block_text, content))
-    return (
-        json.dumps(result["structuredContent"], indent=2) if "structuredContent" in result else ""
-    )
+    data = result.get("structuredContent")
+    return msgspec.json.format(data, indent=2).decode() if data else ""
 
 
 def _block_text(block: object) -> str:
