@@ -56,6 +56,7 @@ def test_the_bridge_is_served_with_the_tools_that_the_scopes_allow(connect, save
         ("/mcp/tools?onyl=a", "caller", 400),
         ("/mcp/tools?only=", "caller", 400),
         ("/mcp/tools?agent=", "caller", 400),
+        ("/mcp/tools/a?only=b", "caller", 400),
         ("/mcp/tools?only=a&only=a", "caller", 400),
         ("/mcp/tools?search=perhaps", "caller", 400),
     ],

@@ -56,6 +56,8 @@ class Target(NamedTuple):
             search=_flag(given, "search"),
             channels=_pack(channels) if _flag(given, "with-channels") else None,
         )
+        if hub.server and hub.only:
+            raise InvalidArgument("Name servers either in the path or in ?only=, not in both.")
         return _pack(hub)
 
 
