@@ -182,6 +182,14 @@ def test_unset_ends_the_login_of_an_entry_that_has_broken_since(machine, provide
     assert not any(map(provider.holder, provider.issued))
 
 
+@pytest.mark.parametrize("command", ["logout", "unset"])
+def test_a_revocation_that_failed_is_reported(machine, provider, monkeypatch, command):
+    save(machine, docs=provider.entry())
+    provider.log_in(machine, "docs")
+    monkeypatch.setattr(provider, "provide", lambda _: reply(500))
+    assert "did not revoke" in machine.run(command, "docs").stderr
+
+
 def test_a_login_outlives_the_move_of_its_url_into_a_variable(machine, provider):
     save(machine, docs=provider.entry())
     provider.log_in(machine, "docs")

@@ -144,23 +144,21 @@ class Flows:
             revoked = await revoke(subject, before.grant)
             outcome.revoked = revoked is True
             if isinstance(revoked, ClawspanError):
-                outcome.warnings.append(
-                    "The tokens are gone from here, but the provider did not revoke them: remove "
-                    f"the access in your account there. {revoked.message.rpartition('. ')[0]}."
-                )
+                outcome.warnings.append(_not_revoked(subject, revoked))
         try:
             outcome.openclaw_ended = bool(await handover.end_session(subject))
         except FailedPrecondition as error:
             outcome.warnings.append(error.message)
         return outcome
 
-    async def forget(self, subject: Subject) -> None:
+    async def forget(self, subject: Subject) -> set[str]:
         """Every requester's login. A refresh under way finds no record, and revokes its result."""
         logins = await self._book.scan(subject.prefix)
         for key in logins:
             await self._book.forget(key)
         grants = [login.grant for login in logins.values() if login.grant]
-        await asyncio.gather(*(revoke(subject, grant) for grant in grants))
+        outcomes = await asyncio.gather(*(revoke(subject, grant) for grant in grants))
+        return {_not_revoked(subject, o) for o in outcomes if isinstance(o, ClawspanError)}
 
     async def _adopt(self, subject: Subject, grant: Grant) -> None:
         done = state.logged_in(grant, state.new_generation())
@@ -176,3 +174,10 @@ class Flows:
             return replace(login, pending=None)
 
         await self._book.update(subject.key, change)
+
+
+def _not_revoked(subject: Subject, error: ClawspanError) -> str:
+    return (
+        f'The tokens for "{subject.server}" are gone from here, but the provider did not revoke '
+        f"them: remove the access in your account there. {error.message.rpartition('. ')[0]}."
+    )

@@ -109,8 +109,7 @@ class LoginServicer:
         self, request: pb.ForgetLoginsRequest, caller: Caller
     ) -> pb.ForgetLoginsResponse:
         subject = self._subject(request.target, request.origin, caller)
-        await self.errands.run(self._flows.forget(subject))
-        return pb.ForgetLoginsResponse()
+        return pb.ForgetLoginsResponse(warnings=await self.errands.run(self._flows.forget(subject)))
 
     @requires(Scope.REGISTRY)
     async def ImportRetiredLogins(

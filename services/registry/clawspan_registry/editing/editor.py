@@ -60,7 +60,7 @@ class Editor:
         from clawspan_registry.inspecting.logins import Logins
 
         try:
-            await Logins(self._context.peers, snapshot, self._caller).forget(definition)
+            return await Logins(self._context.peers, snapshot, self._caller).forget(definition)
         except ClawspanError as error:
             if definition.uses_oauth:
                 return [f'The login to "{definition.name}" is still stored. {error.message}']

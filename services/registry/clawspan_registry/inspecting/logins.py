@@ -37,10 +37,10 @@ class Logins:
             n: pb.AuthStatus(state="unknown", problem=why) for n, why in failures.items()
         }
 
-    async def forget(self, definition: Definition) -> None:
-        await self._client.ForgetLogins(
-            pb.ForgetLoginsRequest(target=await self._target(definition), origin=self._origin)
-        )
+    async def forget(self, definition: Definition) -> list[str]:
+        """Returns warnings."""
+        request = pb.ForgetLoginsRequest(target=await self._target(definition), origin=self._origin)
+        return list((await self._client.ForgetLogins(request)).warnings)
 
     async def import_retired(self, definitions: Iterable[Definition]) -> list[pb.RetiredLogin]:
         targets, _ = await self._targets(definitions)
