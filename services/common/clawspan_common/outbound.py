@@ -26,6 +26,7 @@ def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
         return None
     if proxy_bypass_environment(parts.netloc.rpartition("@")[2], proxies):
         return None
+    proxy = proxy if "://" in proxy else f"http://{proxy}"  # As curl reads it.
     if not proxy.startswith(("http://", "https://")):
         raise FailedPrecondition("A proxy variable is not an http:// or https:// URL. Mend it.")
     return proxy
@@ -49,9 +50,10 @@ def tls_context(
         context = _new_context(verify, stamped)
         # Without a password, OpenSSL would ask for one at the terminal.
         context.load_cert_chain(cert, key or None, password="")
-    except OSError as error:
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", error)
         raise FailedPrecondition(
-            f"Cannot load a certificate or key: {error.strerror}. `clientCert`, `clientKey`, "
+            f"Cannot load a certificate or key: {cause}. `clientCert`, `clientKey`, "
             f"{' and '.join(AUTHORITY_VARIABLES)} must name PEM files without a password."
         ) from None
     return context

@@ -98,8 +98,9 @@ async def test_tls_is_verified_unless_told_otherwise_and_a_client_certificate_is
             await rig.probe(server.entry(**mine))
         with pytest.raises(ClawspanError):
             await rig.probe(server.entry(sslVerify=False))
-        with pytest.raises(ClawspanError, match="PEM files"):
-            await rig.probe(server.entry(clientCert="openclaw.json"))
+        for unusable in ("openclaw.json", "a\0b"):
+            with pytest.raises(ClawspanError, match="PEM files"):
+                await rig.probe(server.entry(clientCert=unusable))
         assert not server.requests
         assert (await rig.probe(server.entry(sslVerify=False, **mine))).tools == ["a"]
         assert (await rig.probe(server.entry(**mine), SSL_CERT_FILE=str(authority.file))).tools
