@@ -17,7 +17,8 @@ from clawspan_common.errors import (
     PermissionDenied,
     Unavailable,
 )
-from clawspan_common.mcp.jsonrpc import Json, without_half_pairs
+from clawspan_common.mcp.jsonrpc import Json
+from clawspan_common.surrogates import without_half_pairs
 
 PROTOCOL = 4
 SCOPES = ("operator.read", "operator.write", "operator.approvals")

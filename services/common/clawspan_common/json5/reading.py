@@ -7,16 +7,15 @@ import pyjson5
 
 from clawspan_common.files import BOM
 from clawspan_common.issues import ROOT, Issue, invalid
+from clawspan_common.surrogates import without_half_pairs
 
 MAX_DEPTH = 100
-#: Its group is half of a surrogate pair, which JavaScript writes for an emoji that it has cut.
-_ESCAPE = re.compile(r"\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]|(u[dD][89a-fA-F]\w\w))")
 
 
 def parse(text: str, source: str) -> Any:
     """`source` names the text in an error, whose details have its `line` and `column`."""
-    # pyjson5 refuses such a half. JavaScript passes it on as U+FFFD.
-    text = _ESCAPE.sub(lambda match: r"\ufffd" if match[1] else match[0], text.removeprefix(BOM))
+    data = without_half_pairs(text.removeprefix(BOM).encode(errors="surrogatepass"))
+    text = data.decode(errors="surrogatepass")
     try:
         return pyjson5.decode(text, maxdepth=MAX_DEPTH)
     except pyjson5.Json5DecoderException as error:

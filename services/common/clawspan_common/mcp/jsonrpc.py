@@ -1,10 +1,11 @@
 """JSON-RPC frames. Payloads stay raw bytes until somebody needs what is in them."""
 
-import re
 from typing import Any, Literal, TypeVar
 
 import msgspec
 from msgspec import UNSET, Raw, UnsetType
+
+from clawspan_common.surrogates import without_half_pairs
 
 Json = dict[str, Any]
 RequestId = int | str
@@ -61,8 +62,6 @@ class Cancelled(msgspec.Struct, rename="camel"):
 
 
 _decode = msgspec.json.Decoder(Message).decode
-#: An escape that is fine, or else (in the group) half of a surrogate pair.
-_ESCAPE = re.compile(rb"(?i)\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)")
 
 
 def one_line(document: bytes) -> bytes:
@@ -70,11 +69,6 @@ def one_line(document: bytes) -> bytes:
     if b"\n" in document or b"\r" in document:
         return document.replace(b"\n", b"\t").replace(b"\r", b"\t")
     return document
-
-
-def without_half_pairs(document: bytes) -> bytes:
-    """JavaScript cuts strings in the middle of an emoji, and its peers take that."""
-    return _ESCAPE.sub(lambda found: rb"\ufffd" if found[1] else found[0], document)
 
 
 def parse(frame: bytes) -> Message:
