@@ -110,3 +110,17 @@ def test_the_own_gateway_need_not_have_seen_the_last_edit(machine, monkeypatch):
         machine.run("publish")
     written = json.loads(machine.config_path.read_text())["mcp"]["servers"]
     assert written["docs"]["args"] == ["hub", "docs"]
+
+
+def test_a_named_gateway_on_the_same_file_gets_time_to_see_the_last_edit(machine, monkeypatch):
+    config, path = {"mcp": {"servers": {"docs": LOGIN}}}, str(machine.config_path)
+    views = iter([{}, config])
+    monkeypatch.setattr(administering, "_view", lambda _: {"path": path, "config": next(views)})
+    machine.write_config(config)
+    with SimulatedGateway() as behind:
+        (machine.root / "token").write_text(behind.token)
+        token = ("--token-file", str(machine.root / "token"))
+        machine.run("gateway", "add", "home", "--url", behind.url, *token)
+        machine.run("publish", "--gateway", "home")
+    written = json.loads(machine.config_path.read_text())["mcp"]["servers"]
+    assert written["docs"]["args"] == ["hub", "docs"]

@@ -1,5 +1,6 @@
 """One run of `publish` for one Gateway."""
 
+import asyncio
 import json
 import os
 from typing import TYPE_CHECKING, Any
@@ -32,6 +33,8 @@ DEFAULT = "default"
 LEASE_SECONDS = 180.0
 #: Somebody else may edit the Gateway's config between our read and our patch.
 ATTEMPTS = 3
+#: A Gateway takes half a second to notice an edit of its file.
+WATCHER_SECONDS = 1.5
 
 
 class Publication:
@@ -68,7 +71,7 @@ class Publication:
                     raise
                 self.report = pb.Publication(gateway=self._gateway.name)
 
-    async def _attempt(self) -> None:
+    async def _attempt(self, *, waited: bool = False) -> None:
         try:
             answer = await self._bridge.GetGatewayConfig(
                 gateways_pb.GetGatewayConfigRequest(selection=self._selection)
@@ -84,10 +87,12 @@ class Publication:
         is_here = self._on_loopback and not self._snapshot.host.remote and os.path.isfile(path)  # noqa: PTH113
         if path == os.path.realpath(self._snapshot.location):
             # A tunnel may lead to another host with the same path, but hardly the same servers.
-            # The caller's own is not asked for them, since it sees an edit only after a moment.
             same_servers = self._on_loopback and theirs.keys() == self._snapshot.entries.keys()
             if same_servers or self._is_callers_own():
                 return await self._publish_in_place()
+            if self._on_loopback and not waited:  # It may not have seen the last edit yet.
+                await asyncio.sleep(WATCHER_SECONDS)
+                return await self._attempt(waited=True)
             is_here = False
         key = f"published/{self._snapshot.location}/{self._gateway.name}"
         if not (lease := await self._space.leases.acquire(key, LEASE_SECONDS)):
