@@ -124,6 +124,19 @@ def test_a_channel_filter_comes_before_the_limit_and_pages_cover_everything(quie
     assert (found, token) == (wanted[::-1], None)
 
 
+def test_paging_goes_on_from_a_reply_that_the_history_hides(quiet, serve):
+    for text in ("one", "two", "three"):
+        quiet.write(text)
+        quiet.write("NO_REPLY", "NO_REPLY", role="assistant")
+    client, where = serve(quiet), {"session_key": OWNER_CHAT}
+    page = client.data("messages_read", **where, limit=1)
+    for expected in (["two", "three"], ["one"]):
+        page = client.data("messages_read", **where, limit=2, before=page["next_before"])
+        assert [message["content"] for message in page["messages"]] == expected
+    assert "next_before" not in page
+    assert "not found" in client.error("messages_read", **where, before="nothing")
+
+
 def test_events_filter_by_type_role_channel_and_session(gateway, serve):
     client = serve(gateway)
     gateway.inject("on telegram")

@@ -85,6 +85,11 @@ class Entry(msgspec.Struct, gc=False):
             return self.content
         return "\n".join(block["text"] for block in self.content if block["type"] == "text")
 
+    @property
+    def silent(self) -> bool:
+        """The agent chose not to answer. That is stored, but neither broadcast nor displayed."""
+        return self.role == "assistant" and self.text == "NO_REPLY"
+
 
 def said(*texts: str, model: str = "echo", key: str = "") -> Entry:
     """An assistant's entry with one block for each text."""

@@ -33,7 +33,7 @@ class State:
         session.entries.append(entry)
         self._touch(session)
         links = [link for link in self.links if link.follows_all or session.key in link.follows]
-        if links and entry.role != "toolResult":
+        if links and entry.role != "toolResult" and not entry.silent:
             payload = msgspec.Raw(msgspec.json.encode(session.event(entry)))
             for link in links:
                 link.event("session.message", payload)

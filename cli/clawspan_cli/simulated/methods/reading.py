@@ -154,11 +154,15 @@ def history(state: State, link: Link, params: History) -> Json:
     total = len(session.entries)
     end = max(0, total - max(0, params.offset))
     if params.message_id:
-        seq = next((e.seq for e in session.entries if e.id == params.message_id), 0)
+        seq = next(
+            (e.seq for e in session.entries if e.id == params.message_id and not e.silent), 0
+        )
         end = seq and min(total, max(seq + params.limit // 2, params.limit))
     start = max(0, end - params.limit)
     page: Json = {"sessionKey": session.key, "sessionId": session.id, "sessionInfo": session.row()}
-    page["messages"] = [_paged(session, e, params.max_chars) for e in session.entries[start:end]]
+    page["messages"] = [
+        _paged(session, e, params.max_chars) for e in session.entries[start:end] if not e.silent
+    ]
     if params.message_id:
         return page
     page |= {"hasMore": start > 0, "totalMessages": total}

@@ -45,13 +45,27 @@ async def stored_tail(place: Place, limit: int) -> list[Json]:
 
 
 async def _older(place: Place, before: str, limit: int) -> list[Json]:
+    """A first page can begin with a message that the history hides, such as `NO_REPLY`."""
+    if (older := await _shown_before(place, before, limit)) is not None:
+        return older
+    stored = await stored_tail(place, history.MAX_PAGE)
+    ids = list(map(transcript.id_of, stored))
+    if before not in ids:
+        raise message_not_found(before)
+    for message in reversed(stored[: ids.index(before)]):
+        if (older := await _shown_before(place, transcript.id_of(message), limit)) is not None:
+            return [*older, message][-limit:]
+    return []
+
+
+async def _shown_before(place: Place, before: str, limit: int) -> list[Json] | None:
     """The Gateway gives a window around a message, which unlike an offset does not shift."""
     for window in (2 * limit + 1, history.MAX_PAGE):
         params = {"messageId": before, "limit": window}
         page = await history.page(place.connection, place.row.key, params)
         ids = list(map(transcript.id_of, page.messages))
         if before not in ids:
-            raise message_not_found(before)
+            return None
         older = page.messages[: ids.index(before)]
         if older or transcript.meta_of(page.messages[0]).get("seq", 1) <= 1:
             break
