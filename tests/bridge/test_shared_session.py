@@ -3,6 +3,7 @@
 import pytest
 
 from clawspan_cli.simulated.sessions import Route, Session
+from tests.bridge.support import CHANNEL
 
 MAIN = "agent:main:main"
 
@@ -69,3 +70,18 @@ def test_a_catch_up_gives_each_message_its_own_channel(quiet, serve, say):
     quiet.write("a late reply", session_key=MAIN, role="assistant")
     quiet.start()
     assert limited.texts(3)[-1] == "a late reply"
+
+
+def test_a_catch_up_gives_no_message_the_route_of_another_person(quiet, serve):
+    client = serve(quiet)
+    quiet.stop(kill=True)
+    for person in (2002, 1001):
+        quiet.state.session(MAIN).route = Route(person)
+        quiet.write("question", session_key=MAIN, sender=person)
+        quiet.write("answer", session_key=MAIN, role="assistant")
+    quiet.start()
+    routes = [event.get("conversation", {}).get("to") for event in client.events(4)]
+    assert routes == [None, None, "telegram:1001", "telegram:1001"]
+    client.pushed(2)
+    pushes = [(push["meta"]["sender"], push["meta"]["to"]) for push in client.received(CHANNEL)]
+    assert pushes == [("Guest2002", ""), ("Owner", "telegram:1001")]

@@ -70,6 +70,19 @@ class Row(msgspec.Struct, rename="camel", kw_only=True):
             found.append(channel)
         return found
 
+    def leads_back_to(self, inbound: Json) -> bool:
+        """One session can gather several chats, as OpenClaw's main one does every direct chat."""
+        meta, route, origin = meta_of(inbound), self.route() or {}, self.origin or {}
+        account = (meta.get("senderIdentity") or {}).get("accountId")
+        people = {str(origin.get("from", "")).rpartition(":")[2], str(meta.get("senderId", ""))}
+        # Only plain ids can be compared. The channels with other kinds never reuse a message's id.
+        other_person = len(set(map(str.lower, people))) > 1 and all(map(str.isalnum, people))
+        return (
+            (meta.get("transport") or {}).get("channel") in (None, route.get("channel"))
+            and account in (None, route.get("accountId", account))
+            and not (origin.get("chatType") == "direct" and other_person)
+        )
+
     def conversation(self, gateway: str) -> Json | None:
         if not (route := self.route()):
             return None

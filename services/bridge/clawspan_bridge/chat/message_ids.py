@@ -29,7 +29,7 @@ async def find(ledger: Ledger, place: Place, message_id: str) -> Json:
     if not found and (key := await ledger.key_of(place, message_id)):
         found = await messages.newest(place, lambda message: mirror_key(message) == key)
     found = found or await messages.newest(
-        place, lambda m: transcript.channel_id_of(m) == message_id and _came_by(place, m)
+        place, lambda m: transcript.channel_id_of(m) == message_id and place.row.leads_back_to(m)
     )
     if not found:
         raise messages.message_not_found(message_id)
@@ -42,7 +42,7 @@ async def channel_id(ledger: Ledger, place: Place, message_id: str) -> ChannelId
         return ChannelId(message_id, ours=True)
     message = await find(ledger, place, message_id)
     if inbound := transcript.channel_id_of(message):
-        if not _came_by(place, message):
+        if not place.row.leads_back_to(message):
             raise FailedPrecondition(
                 f"Message {message_id} came from another chat than the one that {place.row.key} "
                 "leads to now, where its id means another message."
@@ -54,19 +54,4 @@ async def channel_id(ledger: Ledger, place: Place, message_id: str) -> ChannelId
         f"Message {message_id} has no id in the channel: OpenClaw keeps none for its agent's own "
         "replies. Only inbound messages, and those sent through clawspan, can be acted on.",
         reason="NO_CHANNEL_ID",
-    )
-
-
-def _came_by(place: Place, message: Json) -> bool:
-    """One session can gather several chats, as OpenClaw's main session does every direct one."""
-    meta, route = transcript.meta_of(message), place.row.route() or {}
-    account = (meta.get("senderIdentity") or {}).get("accountId")
-    origin = place.row.origin or {}
-    people = {str(origin.get("from", "")).rpartition(":")[2], str(meta.get("senderId", ""))}
-    # Only plain ids can be compared. The channels with other kinds never reuse a message's id.
-    other_person = len(set(map(str.lower, people))) > 1 and all(map(str.isalnum, people))
-    return (
-        meta["transport"].get("channel") in (None, route.get("channel"))
-        and account in (None, route.get("accountId", account))
-        and not (origin.get("chatType") == "direct" and other_person)
     )

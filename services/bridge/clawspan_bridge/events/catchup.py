@@ -41,6 +41,17 @@ def _may_have_changed(row: Row, synced: int) -> bool:
     return row.status == "running" or (row.updated_at or synced) >= synced - UPDATE_SLACK_MS
 
 
+def _rows_at(row: Row, messages: list[Json]) -> list[Row]:
+    """The row has the route of whoever wrote last, so another chat's messages get none."""
+    unrouted = Row(key=row.key, session_id=row.session_id, agent_id=row.agent_id)
+    found, current, gathers = [], row, row.gathers_channels()
+    for message in messages:
+        if gathers and message.get("role") == "user":
+            current = row if row.leads_back_to(message) else unrouted
+        found.append(current)
+    return found
+
+
 async def _page(connection: Connection, key: str, params: Json) -> History:
     for pause in RETRY_PAUSES:
         try:
@@ -138,8 +149,9 @@ class CatchUp:
             moved = marks.session_mark(row.key, Mark("", missed.cut_at or mark.at))
             events.append((missed.cut_at, gap._replace(mark=moved)))
         channels = row.channels_of([*missed.earlier, *missed.messages])[len(missed.earlier) :]
-        for message, channel in zip(missed.messages, channels, strict=True):
-            events.append((transcript.written_at(message), self._event(row, message, channel)))
+        then = _rows_at(row, [*missed.earlier, *missed.messages])[len(missed.earlier) :]
+        for message, channel, its_row in zip(missed.messages, channels, then, strict=True):
+            events.append((transcript.written_at(message), self._event(its_row, message, channel)))
         if events:
             self.new_marks.pop(marks.SESSION + row.key, None)
         return events
