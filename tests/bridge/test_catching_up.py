@@ -195,6 +195,27 @@ def test_only_all_approvals_shows_one_that_belongs_to_no_session(quiet, serve):
     assert quiet.decision(approval) == "allow-once"
 
 
+def test_an_approval_that_only_an_admin_sees_is_not_taken_for_cancelled(quiet, serve):
+    def outcomes(client, count):
+        events = client.events(count, types=["exec_approval_requested", "exec_approval_resolved"])
+        return [(event["raw"]["id"], event["raw"].get("decision")) for event in events]
+
+    quiet.write("hi")
+    plain, admin = serve(quiet), serve(quiet, "--all-approvals")
+    private = quiet.raise_approval(private=True)
+    assert outcomes(admin, 1) == [(private, None)]
+    quiet.drop_connections()
+    until(lambda: quiet.followers() == 2)
+    for client in (plain, admin):
+        client.data("permissions_list_open")  # Returns once the connection follows every session.
+    public = quiet.raise_approval()
+    quiet.end_approval(public, "deny")
+    admin.data("permissions_respond", kind="exec", id=private, decision="allow-once")
+    shared = [(public, None), (public, "deny")]
+    assert outcomes(admin, 4) == [(private, None), *shared, (private, "allow-once")]
+    assert outcomes(plain, 2) == shared
+
+
 def test_a_client_that_stops_reading_delays_nobody_and_misses_nothing(quiet, serve):
     stalled, lively = serve(quiet), serve(quiet)
     stalled.process.send_signal(signal.SIGSTOP)

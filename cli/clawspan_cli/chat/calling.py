@@ -19,9 +19,7 @@ Gateways = Annotated[
 AsJson = Annotated[bool, output.JSON_OPTION]
 AllApprovals = Annotated[
     bool,
-    typer.Option(
-        "--all-approvals", help="Also other devices' approvals that belong to no session."
-    ),
+    typer.Option("--all-approvals", help="Also the approvals that only an admin sees."),
 ]
 
 

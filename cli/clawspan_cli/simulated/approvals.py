@@ -31,6 +31,8 @@ class Approval:
     created_at: int
     expires_at: int
     on_end: Callable[["Approval"], None]
+    #: Raised in a turn that another device began, as from OpenClaw's own UI.
+    private: bool = False
     status: str = "pending"
     decision: str | None = None
     ending: Json = field(default_factory=dict)
@@ -65,6 +67,10 @@ class Approval:
         )
         return link.may(ADMIN) or bool(own and link.may(APPROVALS))
 
+    def open_to(self, link: Link) -> bool:
+        """Whether `approval.*` and `session.approval` show it to `link`."""
+        return link.may(ADMIN) or bool(link.device and not self.private)
+
 
 class Approvals:
     def __init__(self, links: set[Link]) -> None:
@@ -81,6 +87,7 @@ class Approvals:
         *,
         requester: Link | None = None,
         timeout_ms: int = 0,
+        private: bool = False,
         on_end: Callable[[Approval], None] = lambda _: None,
     ) -> Approval:
         timeout_ms = timeout_ms or TIMEOUT_MS[kind]
@@ -88,7 +95,7 @@ class Approvals:
         if kind == "exec":
             request.setdefault("allowedDecisions", DECISIONS)
         name, now = ("plugin:" if kind == "plugin" else "") + new_id(), now_ms()
-        approval = Approval(kind, name, request, requester, now, now + timeout_ms, on_end)
+        approval = Approval(kind, name, request, requester, now, now + timeout_ms, on_end, private)
         self.all[name] = approval
         asyncio.get_running_loop().call_later(timeout_ms / 1000, self.end, approval, None)
         self._announce(approval, "requested", approval.requested(), but=requester)
@@ -121,7 +128,7 @@ class Approvals:
         in_session = {"sessionKey": key, "sourceSessionKey": key, "updatedAtMs": now_ms()}
         in_session["phase"] = "pending" if phase == "requested" else "terminal"
         for link in self._links:
-            if link.follows.get(key):
+            if link.follows.get(key) and approval.open_to(link):
                 link.event("session.approval", in_session | {"approval": approval.record()})
             if link is not but and "approvals" in link.caps and approval.belongs_to(link):
                 link.event(f"{approval.kind}.approval.{phase}", payload)

@@ -195,12 +195,16 @@ class SimulatedGateway:
         kind: Kind = "exec",
         session_key: str | None = OWNER_CHAT,
         timeout_ms: int = 0,
+        private: bool = False,
     ) -> str:
-        """One that belongs to no client's device. Returns its id."""
+        """One that belongs to no client's device; if `private`, only an admin sees it.
+
+        Returns its id.
+        """
         request: Json = {"title": text, "description": text, "pluginId": "simulated"}
         request = {"command": text, "host": "gateway"} if kind == "exec" else request
         request["sessionKey"] = session_key
-        return self.state.approvals.open(kind, request, timeout_ms=timeout_ms).id
+        return self.state.approvals.open(kind, request, timeout_ms=timeout_ms, private=private).id
 
     @_on_loop
     def end_approval(self, approval_id: str, decision: str | None) -> None:

@@ -36,7 +36,7 @@ def add_bridge_arguments(parser: ArgumentParser) -> None:
     add(
         "--all-approvals",
         action="store_true",
-        help="also other devices' approvals that belong to no session (takes the admin scope)",
+        help="also the approvals that only an admin sees (takes the admin scope)",
     )
 
     add = parser.add_argument_group("what the model may do").add_argument

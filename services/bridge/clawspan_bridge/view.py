@@ -8,7 +8,7 @@ from typing import NamedTuple, Self, TypeVar
 from clawspan.v1.bridge_gateways_pb2 import GatewaySelection
 from clawspan.v1.origin_pb2 import Origin
 from clawspan_bridge.core import Bridge
-from clawspan_bridge.events.entry import CLIENTS_LOG, admin_log
+from clawspan_bridge.events.entry import APPROVAL_TYPES, CLIENTS_LOG, Entry, admin_log
 from clawspan_bridge.gateway.address import Address
 from clawspan_bridge.gateway.connection import Connection
 from clawspan_bridge.gateway.discovery import Finder
@@ -172,6 +172,11 @@ class View:
             self._logs = {log: g.name for g in readable for log in self._logs_of(g)}
             self._logs[CLIENTS_LOG] = ""
         return self._logs
+
+    def has_twice(self, entry: Entry) -> bool:
+        """The admin log has a copy of each approval in a Gateway's own."""
+        approval = self._admin and entry.facts.type in APPROVAL_TYPES
+        return approval and admin_log(entry.log) in self.logs()
 
     async def changed(self, since: int, timeout: float | None = None) -> None:
         """Wait until `version` is past `since`, or for `timeout` seconds."""

@@ -9,7 +9,6 @@ from clawspan_cli.simulated.approvals import Approval, Decision, Kind
 from clawspan_cli.simulated.methods.table import LATER, METHODS, method
 from clawspan_cli.simulated.state import State
 from clawspan_cli.simulated.wire import (
-    ADMIN,
     APPROVALS,
     Count,
     Json,
@@ -101,7 +100,7 @@ _enter("plugin", PluginRequest)
 
 
 def _find(state: State, link: Link, approval_id: str) -> Approval:
-    if approval_id not in state.approvals.all or not (link.device or link.may(ADMIN)):
+    if approval_id not in state.approvals.all or not state.approvals.all[approval_id].open_to(link):
         raise _not_found()
     return state.approvals.all[approval_id]
 

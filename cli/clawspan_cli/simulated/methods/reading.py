@@ -51,7 +51,7 @@ def follow(state: State, link: Link, params: Follow) -> Json:
         if not link.device and not link.may("operator.admin"):
             raise Refusal("includeApprovals requires a paired device")
         pending = [a for a in state.approvals.pending() if a.request["sessionKey"] == key]
-        approvals = [a.record() | {"sourceSessionKey": key} for a in pending]
+        approvals = [a.record() | {"sourceSessionKey": key} for a in pending if a.open_to(link)]
         replay = {"sessionKey": key, "updatedAtMs": now_ms(), "truncated": False}
         answer["approvalReplay"] = replay | {"approvals": approvals}
     link.follows[key] = params.include_approvals

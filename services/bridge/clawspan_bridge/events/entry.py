@@ -51,7 +51,7 @@ _decode = msgspec.json.Decoder(Stored).decode
 
 
 def admin_log(log: str) -> str:
-    """Holds the approvals that belong to no session, which only `--all-approvals` shows."""
+    """Holds every approval, and is where `--all-approvals` reads them."""
     return f"{log}:admin"
 
 

@@ -174,19 +174,24 @@ class Follower:
             self.approvals.watch(payload.session_key)
 
     def _take_approval(self, phase: str, approval: Json, recovered: bool) -> None:
-        session, mark = session_of(approval), marks.APPROVAL + approval["id"]
+        """An admin's connection cannot tell which approvals the Gateway hides from the others."""
+        session, logs = session_of(approval), {admin_log(self.log): marks.ADMIN_APPROVAL}
+        if session and not self._admin:
+            logs[self.log] = marks.APPROVAL
         body = {"type": f"{approval['approvalKind']}_approval_{phase}", "raw": approval}
         happened = approval.get("createdAtMs" if phase == "requested" else "ts")
         event = new_event(
-            self.log if session else admin_log(self.log),
+            self.log,
             f"approval {approval['id']} {phase}",
             body | {"sessionKey": session} if session else body,
             at=happened - self._skew if happened else self._blind_until,
             channel=self.channels.get(session, ""),
             recovered=recovered,
         )
-        self._queue(event)
-        self._queue({mark: encode(approval) if phase == "requested" else None})
+        for name in logs:
+            self._queue(event._replace(log=name))
+        still_open = encode(approval) if phase == "requested" else None
+        self._queue({prefix + approval["id"]: still_open for prefix in logs.values()})
 
     def _queue(self, step: _Step) -> None:
         if not self._steps and self.caught_up.is_set():
@@ -293,10 +298,8 @@ class Follower:
         await self._appender.log.set_marks(self.log, catch_up.new_marks)
         await approvals.load_listed()
         for name, requested in stored.items():
-            if name.startswith(marks.APPROVAL):
-                approval = msgspec.json.decode(requested)
-                if self._admin or session_of(approval):
-                    await approvals.settle(approval)
+            if name.startswith(marks.ADMIN_APPROVAL if self._admin else marks.APPROVAL):
+                await approvals.settle(msgspec.json.decode(requested))
         self.trouble.clear()
         if not self._behind and self._connection is connection:
             self.caught_up.set()

@@ -11,8 +11,8 @@ SINCE = "since"
 #: By the Gateway's clock, a moment up to which everything is in the log.
 SYNCED = "synced"
 SESSION = "s:"
-#: The `…_requested` event of each approval that the log has not seen resolved.
-APPROVAL = "a:"
+#: The `…_requested` event of each approval that the log, or its admin log, has not seen resolved.
+APPROVAL, ADMIN_APPROVAL = "a:", "A:"
 
 
 class Mark(NamedTuple):

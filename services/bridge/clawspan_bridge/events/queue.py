@@ -66,7 +66,9 @@ class Queue:
             return False
         if (verdict := self._own(entry)) is not None:
             return verdict
-        return entry.log != CLIENTS_LOG and self.view.policy.shows(entry.facts)
+        if entry.log == CLIENTS_LOG or self.view.has_twice(entry):
+            return False
+        return self.view.policy.shows(entry.facts)
 
     async def poll(self, after: int, wanted: Filter, limit: int, wait: float = 0) -> Page:
         """Waits up to `wait` seconds for an event or a gap.
