@@ -85,3 +85,20 @@ def test_a_catch_up_gives_no_message_the_route_of_another_person(quiet, serve):
     client.pushed(2)
     pushes = [(push["meta"]["sender"], push["meta"]["to"]) for push in client.received(CHANNEL)]
     assert pushes == [("Guest2002", ""), ("Owner", "telegram:1001")]
+
+
+def test_an_approval_stays_with_the_channel_on_which_it_was_raised(quiet, serve, say):
+    say("signal")
+    limited, free = serve(quiet, "--channel", "telegram"), serve(quiet)
+    free.data("permissions_list_open")  # Returns once the connection follows every session.
+    hidden = quiet.raise_approval(session_key=MAIN)
+    say("telegram")
+    shown = quiet.raise_approval(session_key=MAIN)
+    free.events(4)
+    assert [each["id"] for each in limited.data("permissions_list_open")["approvals"]] == [shown]
+    assert "No approval" in limited.error(
+        "permissions_respond", kind="exec", id=hidden, decision="allow-once"
+    )
+    quiet.end_approval(hidden, "deny")
+    quiet.end_approval(shown, "deny")
+    assert limited.events(1, types=["exec_approval_resolved"])[0]["raw"]["id"] == shown

@@ -39,9 +39,7 @@ async def _open_on(view: View, gateway: Gateway) -> list[Json]:
                     return [
                         shown(gateway.name, approval)
                         for approval in follower.approvals.current()
-                        if view.policy.allows(
-                            key := session_of(approval), follower.channels.get(key, "")
-                        )
+                        if view.policy.allows(session_of(approval), follower.channel_of(approval))
                     ]
         if asyncio.get_running_loop().time() > deadline:
             raise Unavailable(f"The approvals of {gateway.name} are still being read. Try again.")

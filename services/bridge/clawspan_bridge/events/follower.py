@@ -72,7 +72,9 @@ class Follower:
         self.caught_up = asyncio.Event()
         self.approvals: OpenApprovals | None = None
         #: The channel of each session, which approvals do not name.
-        self.channels: dict[str, str] = {}
+        self._channels: dict[str, str] = {}
+        #: Of each open approval, since its session may move on to another channel.
+        self._raised_on: dict[str, str] = {}
         #: Of each session that gathers channels, the one that a reply now belongs to.
         self._asked_on: dict[str, str] = {}
         self._appender, self._admin = appender, admin
@@ -89,6 +91,11 @@ class Follower:
     def lag_ms(self) -> int:
         current = self.caught_up.is_set() and not self._steps
         return 0 if current else now_ms() - self._current_at
+
+    def channel_of(self, approval: Json) -> str:
+        session = session_of(approval)
+        now = self._asked_on.get(session, self._channels.get(session, ""))
+        return self._raised_on.get(approval["id"], now)
 
     def note_outage(self) -> None:
         """Clients attached by now have been waiting through a break."""
@@ -157,7 +164,7 @@ class Follower:
         if not (key := payload.session_key):
             return
         if payload.reason == "delete":
-            self.channels.pop(key, None)
+            self._channels.pop(key, None)
             self._asked_on.pop(key, None)
             self._queue({marks.SESSION + key: None})
             return
@@ -169,7 +176,7 @@ class Follower:
 
     def _note_session(self, payload: _Payload) -> None:
         if channel := payload.channel_name():
-            self.channels[payload.session_key] = channel
+            self._channels[payload.session_key] = channel
         if self.approvals:
             self.approvals.watch(payload.session_key)
 
@@ -185,9 +192,13 @@ class Follower:
             f"approval {approval['id']} {phase}",
             body | {"sessionKey": session} if session else body,
             at=happened - self._skew if happened else self._blind_until,
-            channel=self.channels.get(session, ""),
+            channel=self.channel_of(approval),
             recovered=recovered,
         )
+        if phase == "resolved":
+            self._raised_on.pop(approval["id"], None)
+        elif session in self._channels:
+            self._raised_on[approval["id"]] = self.channel_of(approval)
         for name in logs:
             self._queue(event._replace(log=name))
         still_open = encode(approval) if phase == "requested" else None
@@ -284,7 +295,7 @@ class Follower:
         stored = await self._load_marks()
         await self._append([])  # So that a store which loses these marks is found out.
         rows, now = await list_sessions(connection)
-        self.channels |= {key: row.channel_name() for key, row in rows.items()}
+        self._channels |= {key: row.channel_name() for key, row in rows.items()}
         approvals.sweep(key for key, row in rows.items() if not row.archived)
         set_back = max(
             self._our_clock.set_back(now_ms()), self._its_clock.set_back(now_ms() + connection.skew)
