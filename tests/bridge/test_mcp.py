@@ -137,6 +137,16 @@ def test_paging_goes_on_from_a_reply_that_the_history_hides(quiet, serve):
     assert "not found" in client.error("messages_read", **where, before="nothing")
 
 
+def test_a_text_file_that_is_not_utf_8_is_downloaded_as_its_bytes(quiet, serve):
+    client = serve(quiet)
+    for encoding, body in {"utf-8": {"text": "café"}, "latin-1": {"blob": "Y2Fm6Q=="}}.items():
+        sent = quiet.inject(file=("menu.csv", "text/csv", "café".encode(encoding)))
+        got = client.call(
+            "attachments_download", session_key=OWNER_CHAT, message_id=sent["message_id"]
+        )
+        assert body.items() <= got["content"][0]["resource"].items()
+
+
 def test_events_filter_by_type_role_channel_and_session(gateway, serve):
     client = serve(gateway)
     gateway.inject("on telegram")

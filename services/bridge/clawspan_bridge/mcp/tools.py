@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -146,7 +147,10 @@ async def attachments_download(call: Call, given: takes.AttachmentsDownload) -> 
     block: Json = {"type": kind, "data": encoded, "mimeType": file.content_type}
     if kind not in ("image", "audio"):
         uri = f"clawspan://attachments/{quote(message_id, safe='')}/{quote(file.name)}"
-        body = {"text": file.data.decode(errors="replace")} if kind == "text" else {"blob": encoded}
+        body = {"blob": encoded}
+        if kind == "text":
+            with suppress(UnicodeDecodeError):  # In another encoding, only the bytes lose nothing.
+                body = {"text": file.data.decode()}
         block = {
             "type": "resource",
             "resource": {"uri": uri, "mimeType": file.content_type, **body},
