@@ -72,12 +72,14 @@ def test_send_reads_stdin_and_an_idempotency_key_sends_once(gateway, person):
 def test_mistakes_are_named_and_send_nothing(gateway, person):
     gateway.write("hi")
     (person.root / "large").write_bytes(bytes(files.MAX_BYTES + 1))
+    (person.root / "fits").write_bytes(bytes(files.MAX_BYTES))
     for arguments, cause in [
         (("chat", "read", "nobody"), "nobody"),
         (("chat", "send", OWNER_CHAT, "\udcff"), "UTF-8"),
         (("chat", "send", OWNER_CHAT), "text"),
         (("chat", "send", OWNER_CHAT, "x", "--file", "absent"), "Cannot read absent"),
         (("chat", "send", OWNER_CHAT, "x", "--file", "large"), "over 18 MiB"),
+        (("chat", "send", OWNER_CHAT, *["--file", "fits"] * 4), "over 64 MiB together"),
         (("chat", "list", "--gateway", "other"), "other"),
         (("chat", "tail", "--type", "mesage"), "mesage"),
         (("approvals", "deny", "nothing"), "nothing"),

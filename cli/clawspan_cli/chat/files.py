@@ -6,12 +6,22 @@ from pathlib import Path
 
 from clawspan.v1 import bridge_pb2 as pb
 from clawspan_common.errors import AlreadyExists, InvalidArgument, LimitExceeded
+from clawspan_common.rpc.endpoints import MAX_FRAME_BYTES
 
 #: The bridge has the last word; this only keeps a wrong path from filling the memory.
 MAX_BYTES = 18 << 20
 
 
-def load(path: Path) -> pb.File:
+def load_all(paths: list[Path]) -> list[pb.File]:
+    loaded = list(map(_load, paths))
+    if sum(len(file.data) for file in loaded) > MAX_FRAME_BYTES:
+        raise LimitExceeded(
+            f"The files are over {MAX_FRAME_BYTES >> 20} MiB together. Send fewer at a time."
+        )
+    return loaded
+
+
+def _load(path: Path) -> pb.File:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)

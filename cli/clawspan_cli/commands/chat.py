@@ -120,7 +120,7 @@ def send(
         gateway,
         session_key=session,
         text=files.text_or_stdin(text),
-        attachments=[files.load(path) for path in file or ()],
+        attachments=files.load_all(file or []),
         reply_to=reply_to,
         idempotency_key=idempotency_key,
     )
