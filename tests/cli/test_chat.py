@@ -62,6 +62,16 @@ def test_tail_carries_on_through_a_killed_daemon(gateway, person):
     assert following.wait() == 130 and b"Traceback" not in following.stderr.read()
 
 
+def test_search_and_tail_say_which_gateway_holds_the_session(gateway, machine):
+    machine.run("gateway", "add", "work", "--url", gateway.url, "--token", gateway.token)
+    following = tail(machine, "--gateway", "work")
+    gateway.write("hello")
+    gateway.raise_approval()
+    headings = [following.stdout.readline().decode() for _ in range(4)][::2]
+    found = machine.run("chat", "search", "hello", "--gateway", "work").stdout
+    assert all(f"{OWNER_CHAT} work " in " ".join(line.split()) for line in (*headings, found))
+
+
 def test_send_reads_stdin_and_an_idempotency_key_sends_once(gateway, person):
     gateway.write("hi")
     for _ in range(2):

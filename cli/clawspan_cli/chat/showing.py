@@ -72,10 +72,11 @@ def message_text(message: pb.ChatMessage, where: str = "") -> str:
 
 
 def event_text(event: pb.Event) -> str:
+    where = f"{event.session_key or '-'}  {event.gateway}"
     if event.HasField("message"):
-        return message_text(event.message, event.session_key)
+        return message_text(event.message, where)
     approval = event.approval
     state = f"{approval.kind} approval: {approval.decision or 'open'}"
     moment = int(time.time() * 1000) if approval.decision else approval.created_at_ms
-    heading = "  ".join((when(moment), event.session_key or "-", approval.id, state))
+    heading = "  ".join((when(moment), where, approval.id, state))
     return f"{one_line(heading)}\n    {one_line(approval.summary)}"

@@ -94,10 +94,13 @@ def search(
         output.print_json(showing.document(found))
     elif found.matches:
         rows = [
-            (m.session_key, m.message_id, showing.when(m.timestamp_ms), m.role, m.snippet)
+            (
+                *(m.session_key, m.gateway, m.message_id),
+                *(showing.when(m.timestamp_ms), m.role, m.snippet),
+            )
             for m in found.matches
         ]
-        output.print_table(("Session", "Message", "When", "Role", "Text"), rows)
+        output.print_table(("Session", "Gateway", "Message", "When", "Role", "Text"), rows)
         if found.truncated:
             warn("There are more matches. Add a word, or --session.")
     else:
