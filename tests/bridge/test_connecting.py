@@ -92,6 +92,7 @@ def test_flags_that_cannot_work_end_the_command_with_the_reason(shared_machine):
         ("--token-file", "missing"): "Cannot read --token-file",
         ("--consumer", "\udcff"): "not UTF-8",
         ("--gateway", "nope"): "no Gateway named 'nope'",
+        ("--gateway", "", "--url", "ws://127.0.0.1:1", "--token", "t"): "--gateway needs a name",
         ("--claude-channel-mode", "maybe"): "invalid choice",
     }.items():
         done = shared_machine.run("serve", *flags, check=False)

@@ -8,6 +8,7 @@ from clawspan.v1.bridge_session_pb2 import BridgeSession
 from clawspan_cli import gateway_options
 from clawspan_cli.invocation import comma_list
 from clawspan_cli.stdio.arguments import Parser, origin_for
+from clawspan_common.errors import InvalidArgument
 
 SUMMARY = "Offer OpenClaw's conversations to an MCP client, on stdio."
 
@@ -53,6 +54,8 @@ def _some_names(text: str) -> list[str]:
 
 
 def bridge_options(arguments: Namespace) -> BridgeSession:
+    if not all(map(comma_list, arguments.gateway)):  # No name would select every Gateway.
+        raise InvalidArgument("--gateway needs a name. `clawspan gateway list` shows the names.")
     address = GatewayAddress(
         url=(arguments.url or "").strip(),
         token=gateway_options.secret("--token", arguments.token, arguments.token_file),
