@@ -154,7 +154,8 @@ def test_events_filter_by_type_role_channel_and_session(gateway, serve):
     client.events(4)
     gateway.raise_approval()
     client.events(5)
-    assert client.polled(role="user") == ["on telegram", "on slack"]
+    assert client.polled(role="User") == ["on telegram", "on slack"]
+    assert "user or assistant" in client.error("events_poll", role="owner")
     assert client.polled(channel="slack", role="assistant") == ["echo: on slack"]
     assert client.polled(types=["exec_approval_requested"]) == ["exec_approval_requested"]
     assert client.polled(session_key=OWNER_CHAT)[-1] == "exec_approval_requested"

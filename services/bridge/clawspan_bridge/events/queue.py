@@ -41,6 +41,13 @@ class Filter(NamedTuple):
         )
 
 
+def checked_role(role: str) -> str:
+    """One that no event has would read as a quiet chat."""
+    if (known := role.strip().lower()) not in ("", "user", "assistant"):
+        raise InvalidArgument(f"The role is user or assistant, not {role!r}.")
+    return known
+
+
 class Page(NamedTuple):
     #: Each with the name of its Gateway.
     events: list[tuple[str, Entry]]

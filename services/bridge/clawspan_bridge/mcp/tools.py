@@ -12,7 +12,7 @@ import msgspec
 from clawspan_bridge.chat import actions, attachments, conversations, messages, permissions, sending
 from clawspan_bridge.chat.outgoing import Action, File
 from clawspan_bridge.events.entry import without_nulls
-from clawspan_bridge.events.queue import Filter, Page
+from clawspan_bridge.events.queue import Filter, Page, checked_role
 from clawspan_bridge.mcp import arguments as takes
 from clawspan_bridge.mcp import schemas
 from clawspan_bridge.mcp.inbox import Inbox
@@ -163,10 +163,8 @@ async def attachments_download(call: Call, given: takes.AttachmentsDownload) -> 
 async def _events(
     call: Call, given: takes.Events, limit: int, wait: float = 0
 ) -> tuple[Page, Json]:
-    channel = given.channel.strip().lower()
-    wanted = Filter(
-        given.gateway, given.session_key.strip(), frozenset(given.types), given.role, channel
-    )
+    role, channel = checked_role(given.role), given.channel.strip().lower()
+    wanted = Filter(given.gateway, given.session_key.strip(), frozenset(given.types), role, channel)
     page = await call.inbox.poll(given.after_cursor, wanted, limit, wait)
     extras = {"gap": page.gap, "unavailable": page.unavailable}
     return page, {"next_cursor": page.next_cursor} | {k: v for k, v in extras.items() if v}

@@ -9,7 +9,7 @@ from clawspan_bridge.chat import actions, attachments, conversations, messages, 
 from clawspan_bridge.chat.outgoing import File
 from clawspan_bridge.core import Bridge
 from clawspan_bridge.events.entry import APPROVAL_TYPES, MESSAGE, now_ms
-from clawspan_bridge.events.queue import Filter, Page, Queue
+from clawspan_bridge.events.queue import Filter, Page, Queue, checked_role
 from clawspan_bridge.records import patiently
 from clawspan_bridge.rpc import shapes
 from clawspan_bridge.view import View
@@ -29,7 +29,11 @@ def _filter(wanted: pb.EventFilter) -> Filter:
     if unknown := set(wanted.types) - {MESSAGE, *APPROVAL_TYPES}:
         raise InvalidArgument(f"{min(unknown)!r} is none of {(MESSAGE, *APPROVAL_TYPES)}.")
     return Filter(
-        "", wanted.session_key, frozenset(wanted.types), wanted.role, wanted.channel.lower()
+        "",
+        wanted.session_key,
+        frozenset(wanted.types),
+        checked_role(wanted.role),
+        wanted.channel.lower(),
     )
 
 
