@@ -5,6 +5,7 @@ import pytest
 from tests.bridge.support import OWNER_CHAT, Client
 from tests.cli.test_daemon import alive
 from tests.support.peers import program
+from tests.support.ports import free_port
 from tests.support.waiting import until
 
 
@@ -31,3 +32,10 @@ def test_serve_demo_offers_chats_an_approval_and_someone_who_answers(machine):
     client.data("messages_send", session_key=OWNER_CHAT, text="hello")
     assert client.pushed(1)[0].startswith("Got it")
     assert client.close() == 0
+
+
+def test_serve_demo_is_not_sent_to_a_remote_bridge(machine):
+    remote = {"CLAWSPAN_REMOTE": f"127.0.0.1:{free_port()}", "CLAWSPAN_TOKEN": "t"}
+    refused = machine.run("serve", "--demo", env=remote, check=False)
+    assert refused.returncode == 1 and "--context local" in refused.stderr
+    machine.run("serve", "--demo", "--context", "local", env=remote)

@@ -87,6 +87,10 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--demo", action="store_true", help="use a simulated Gateway")
     arguments = parser.parse_args(argv)
     if arguments.demo:
+        if not origin_for("bridge"):
+            raise InvalidArgument(
+                "A remote bridge cannot reach the simulated Gateway. Add --context local."
+            )
         from clawspan_cli.demo import start_demo_gateway
 
         arguments.url, arguments.token = start_demo_gateway()
