@@ -1,6 +1,7 @@
 """From the flags that name a Gateway to the selection that the bridge takes."""
 
 from collections.abc import Iterable
+from itertools import chain
 
 from clawspan.v1.bridge_gateways_pb2 import GatewayAddress, GatewaySelection
 from clawspan.v1.origin_pb2 import Origin
@@ -20,5 +21,7 @@ def selection(
     names: Iterable[str], origin: Origin | None, address: GatewayAddress | None = None
 ) -> GatewaySelection:
     """`names` are the values of `--gateway`, each of which may be a list with commas."""
-    listed = [name for text in names for name in comma_list(text)]
-    return GatewaySelection(names=listed, origin=origin, address=address)
+    lists = list(map(comma_list, names))
+    if not all(lists):  # No name would select every Gateway.
+        raise InvalidArgument("--gateway needs a name. `clawspan gateway list` shows the names.")
+    return GatewaySelection(names=chain(*lists), origin=origin, address=address)

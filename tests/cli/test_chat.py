@@ -91,6 +91,7 @@ def test_mistakes_are_named_and_send_nothing(gateway, person):
         (("chat", "send", OWNER_CHAT, "x", "--file", "large"), "over 18 MiB"),
         (("chat", "send", OWNER_CHAT, *["--file", "fits"] * 4), "over 64 MiB together"),
         (("chat", "list", "--gateway", "other"), "other"),
+        (("chat", "list", "--gateway", ""), "needs a name"),
         (("chat", "tail", "--type", "mesage"), "mesage"),
         (("chat", "tail", "--role", "owner"), "user or assistant"),
         (("approvals", "deny", "nothing"), "nothing"),

@@ -54,8 +54,6 @@ def _some_names(text: str) -> list[str]:
 
 
 def bridge_options(arguments: Namespace) -> BridgeSession:
-    if not all(map(comma_list, arguments.gateway)):  # No name would select every Gateway.
-        raise InvalidArgument("--gateway needs a name. `clawspan gateway list` shows the names.")
     address = GatewayAddress(
         url=(arguments.url or "").strip(),
         token=gateway_options.secret("--token", arguments.token, arguments.token_file),
