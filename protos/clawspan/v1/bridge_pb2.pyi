@@ -919,7 +919,7 @@ class PollEventsRequest(_message.Message):
     wait_ms: _builtins.int
     """How long to wait for a first event, at most 300,000."""
     all_approvals: _builtins.bool
-    """Also other devices' approvals that belong to no session. Scope: admin."""
+    """Also the approvals that only an admin sees. Scope: admin."""
     @_builtins.property
     def selection(self) -> _bridge_gateways_pb2.GatewaySelection: ...
     @_builtins.property

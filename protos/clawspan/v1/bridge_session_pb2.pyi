@@ -43,7 +43,7 @@ class BridgeSession(_message.Message):
     consumer: _builtins.str
     """Keep this client's place in the events under a name. A second client with it takes over."""
     all_approvals: _builtins.bool
-    """Also see other devices' approvals that belong to no session. Scope: admin."""
+    """Also see the approvals that only an admin sees. Scope: admin."""
     read_only: _builtins.bool
     """Leave out every tool that writes."""
     no_approvals: _builtins.bool

@@ -197,8 +197,8 @@ async def events_wait(call: Call, given: takes.EventsWait) -> Json:
 
 @tool(schemas.RESULT, Scope.SEND, ADDS)
 async def messages_send(call: Call, given: takes.MessagesSend) -> Json:
-    """Send text, or up to 10 files of 18 MiB, to an existing chat. People see it at once.
-    result.messageId lets you edit or delete it."""
+    """Send text, or up to 10 files (by default 5 MiB each), to an existing chat. People see it
+    at once. result.messageId lets you edit or delete it."""
     files = [File(each.name, each.content_type, each.data) for each in given.attachments]
     key = f"given {given.idempotency_key}" if given.idempotency_key else call.key
     draft = sending.Draft(
