@@ -1,5 +1,7 @@
 """`--channel` in a session that gathers several channels, as OpenClaw's main one does."""
 
+import subprocess
+
 import pytest
 
 from clawspan_cli.simulated.sessions import Route, Session
@@ -102,3 +104,18 @@ def test_an_approval_stays_with_the_channel_on_which_it_was_raised(quiet, serve,
     quiet.end_approval(hidden, "deny")
     quiet.end_approval(shown, "deny")
     assert limited.events(1, types=["exec_approval_resolved"])[0]["raw"]["id"] == shown
+
+
+def test_a_permission_prompt_never_goes_to_a_guest_who_wrote_last(quiet, own_serve):
+    def write(person):
+        quiet.state.session(MAIN).route = Route(person)
+        quiet.write("hello", session_key=MAIN, sender=person)
+
+    write(2002)
+    client = own_serve(quiet, "--permissions-to", MAIN, stderr=subprocess.PIPE)
+    client.ask_permission("abcde")
+    assert b"was not the owner" in client.process.stderr.readline()
+    write(1001)
+    client.ask_permission("fghij")
+    prompt = quiet.wait_outbox("sendMessage")["params"]
+    assert int(prompt["chat_id"]) == 1001 and "yes fghij" in prompt["text"]

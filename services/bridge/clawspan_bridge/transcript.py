@@ -64,9 +64,7 @@ class Row(msgspec.Struct, rename="camel", kw_only=True):
         found, channel = [], first
         for message in messages:
             if message.get("role") == "user":
-                transport = meta_of(message).get("transport")
-                named = transport.get("channel") if isinstance(transport, dict) else None
-                channel = str(named or "").lower()
+                channel = _channel_of(message)
             found.append(channel)
         return found
 
@@ -118,6 +116,19 @@ class Attachment(NamedTuple):
     name: str
     #: A content block, or an entry of the message's stored media.
     source: Json
+
+
+def is_from_owner(message: Json) -> bool:
+    return meta_of(message).get("senderIsOwner") is True
+
+
+def came_by_a_channel(message: Json) -> bool:
+    return message.get("role") == "user" and bool(_channel_of(message))
+
+
+def _channel_of(inbound: Json) -> str:
+    transport = meta_of(inbound).get("transport")
+    return str(transport.get("channel") or "").lower() if isinstance(transport, dict) else ""
 
 
 def meta_of(message: Json) -> Json:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from clawspan_bridge import transcript
 from clawspan_bridge.chat import actions, messages, outgoing
 from clawspan_bridge.chat.conversations import Place, locate
 from clawspan_bridge.chat.ledger import Intent, Ledger, digest, gateway_key
@@ -55,7 +56,7 @@ class Draft(NamedTuple):
     files: Sequence[File] = ()
     action: Action | None = None
     #: The operator chose this chat, so the allow-lists for the model do not apply.
-    anywhere: bool = False
+    for_owner: bool = False
 
 
 async def send(view: View, draft: Draft) -> Json:
@@ -68,12 +69,14 @@ async def _send(view: View, draft: Draft) -> Json:
         parts, ledger = outgoing.parts(draft.text, draft.files), Ledger(view.bridge.records)
         names = [digest(view.caller.name, draft.key, index) for index in range(len(parts))]
         try:
-            place = await locate(view, draft.session_key, draft.gateway, anywhere=draft.anywhere)
+            place = await locate(view, draft.session_key, draft.gateway, anywhere=draft.for_owner)
         except (Unavailable, FailedPrecondition) as error:
             if (earlier := await ledger.intent(names[0])) and earlier[0].boot_id:
                 raise _unknown(error.message) from error
             raise
         audited.target = place.label
+        if draft.for_owner and place.row.gathers_channels():
+            await _require_owners_route(place)
         content = digest(place.gateway.log, place.row.key, parts, draft.reply_to)
         if draft.reply_to:
             parts[0]["replyToId"] = (await channel_id(ledger, place, draft.reply_to)).value
@@ -88,6 +91,16 @@ async def _send(view: View, draft: Draft) -> Json:
                 raise
         several = {"results": results} if len(results) > 1 else {}
         return {"gateway": place.gateway.name, "result": results[0], **several}
+
+
+async def _require_owners_route(place: Place) -> None:
+    """A session that gathers direct chats leads to whoever wrote last."""
+    last = await messages.newest(place, transcript.came_by_a_channel)
+    if not (last and transcript.is_from_owner(last) and place.row.leads_back_to(last)):
+        raise FailedPrecondition(
+            "That session gathers every direct chat, and the last to write was not the owner. "
+            "Write to the agent, or name a chat that has a session of its own."
+        )
 
 
 def _unknown(cause: str) -> OutcomeUnknown:

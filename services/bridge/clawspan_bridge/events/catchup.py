@@ -157,7 +157,7 @@ class CatchUp:
         return events
 
     def _event(self, row: Row, message: Json, channel: str) -> NewEvent:
-        owner = transcript.meta_of(message).get("senderIsOwner") is True
+        owner = transcript.is_from_owner(message)
         try:
             return message_event(
                 self._log, row, message, channel, self._skew, from_owner=owner, recovered=True

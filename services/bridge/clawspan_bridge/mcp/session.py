@@ -170,7 +170,7 @@ class ChatSession(Session):
     async def _send_prompt(self, key: str, text: str) -> None:
         named = re.fullmatch(r"([^:/]+)/(.+)", self._relay)
         gateway, session_key = named.groups() if named else ("", self._relay)
-        draft = sending.Draft(session_key, text, key, gateway, anywhere=True)
+        draft = sending.Draft(session_key, text, key, gateway, for_owner=True)
         try:
             await sending.send(self._view, draft)
         except ClawspanError as error:

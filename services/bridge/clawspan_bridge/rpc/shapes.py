@@ -31,7 +31,7 @@ def message(found: Json) -> pb.ChatMessage:
         role=found.get("role", ""),
         text=transcript.text_of(found),
         sender=transcript.sender_of(found),
-        sender_is_owner=transcript.meta_of(found).get("senderIsOwner") is True,
+        sender_is_owner=transcript.is_from_owner(found),
         timestamp_ms=transcript.written_at(found),
         attachments=[
             pb.AttachmentInfo(kind=file.kind, content_type=file.content_type, name=file.name)
