@@ -42,7 +42,7 @@ def report(error: ClawspanError) -> None:
         document: dict[str, object] = {"ok": False, "error": failure}
         if "issues" in error.details:
             document["issues"] = json.loads(error.details["issues"])
-        print(json.dumps(document, indent=2, ensure_ascii=False))
+        print(json.dumps(document, indent=2, ensure_ascii=False), flush=True)
     warn(error.message)
 
 

@@ -16,6 +16,21 @@ def main() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
     try:
+        _run()
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:  # As after `| head`.
+        os._exit(1)
+    except OSError as error:
+        if not error.strerror:  # Not the system's refusal, so a fault of ours.
+            raise
+        what = f"Cannot use {error.filename}: " if error.filename else ""
+        invocation.warn(f"{what}{error.strerror}. Mend that, and try again.")
+        os._exit(1)  # Stdout may be what failed, and `sys.exit` would flush it again.
+
+
+def _run() -> None:
+    try:
         arguments = invocation.take_global_options(sys.argv[1:])
         contexts.enter(arguments[:1])
         if arguments[:1] in (["--version"], ["-V"]):
@@ -33,7 +48,3 @@ def main() -> None:
     except UnicodeEncodeError:
         invocation.report(InvalidArgument("An argument is not UTF-8 text. Type it again."))
         sys.exit(1)
-    except KeyboardInterrupt:
-        sys.exit(130)
-    except BrokenPipeError:  # As after `| head`.
-        os._exit(1)

@@ -1,5 +1,8 @@
 """What holds for every command."""
 
+import os
+import subprocess
+
 import pytest
 
 from clawspan_cli import invocation
@@ -30,3 +33,22 @@ def test_nothing_that_we_make_ourselves_is_a_finding_of_the_security_audit(machi
     machine.run("set", "docs", '{"command": "run"}')
     machine.run("up")
     assert "files.mode" not in machine.run("security", "audit", check=False).stdout
+
+
+def test_a_file_that_the_system_refuses_is_named_without_a_traceback(machine):
+    (machine.state / "contexts.lock").mkdir(parents=True)
+    done = machine.run("context", "use", "local", check=False)
+    assert done.returncode == 1
+    assert "contexts.lock: Is a directory." in done.stderr
+
+
+@pytest.mark.parametrize("command", [["list"], ["show", "absent", "--json"]])
+def test_output_that_nobody_takes_ends_without_a_traceback(machine, command):
+    reader, closed_pipe = os.pipe()
+    os.close(reader)
+    read_only = os.open(os.devnull, os.O_RDONLY)
+    for stdout, lines in ((closed_pipe, 0), (read_only, 1)):
+        process = machine.spawn(*command, stdout=stdout, stderr=subprocess.PIPE)
+        os.close(stdout)
+        said = process.communicate()[1].decode()
+        assert (process.returncode, said.count("\n")) == (1, lines), said
