@@ -52,3 +52,8 @@ def test_output_that_nobody_takes_ends_without_a_traceback(machine, command):
         os.close(stdout)
         said = process.communicate()[1].decode()
         assert (process.returncode, said.count("\n")) == (1, lines), said
+
+
+@pytest.mark.parametrize("command", ["add", "configure"])
+def test_help_spells_out_every_flag_on_a_narrow_terminal(machine, command):
+    assert "…" not in machine.run(command, "--help", env={"COLUMNS": "80"}).stdout

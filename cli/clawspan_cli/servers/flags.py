@@ -13,15 +13,20 @@ def _text(metavar: str, help: str) -> Any:
     return typer.Option(metavar=metavar, help=help)
 
 
+def _oauth(metavar: str, help: str) -> Any:
+    """In a panel of their own, since in the common one 80 columns cut their names short."""
+    return typer.Option(metavar=metavar, help=help, rich_help_panel="OAuth")
+
+
 Include = Annotated[str | None, _text("A,B", "Offer only these tools; * matches anything.")]
 Exclude = Annotated[str | None, _text("A,B", "Hide these tools; * matches anything.")]
 Timeout = Annotated[float | None, _text("SECONDS", "For each request. Default: 60.")]
 ConnectTimeout = Annotated[float | None, _text("SECONDS", "For connecting. Default: 30.")]
 Approval = Annotated[str | None, _text("auto|prompt|approve", "When Codex asks before a call.")]
-Auth = Annotated[str | None, _text("oauth", "Use the login made by `clawspan login`.")]
-Scope = Annotated[str | None, _text("SCOPE", "The OAuth scope to ask for.")]
-RedirectUrl = Annotated[str | None, _text("URL", "Where the provider sends the browser back to.")]
-MetadataUrl = Annotated[str | None, _text("URL", "An OAuth client metadata document.")]
+Auth = Annotated[str | None, _oauth("oauth", "Use the login made by `clawspan login`.")]
+Scope = Annotated[str | None, _oauth("SCOPE", "The OAuth scope to ask for.")]
+RedirectUrl = Annotated[str | None, _oauth("URL", "Where the provider sends the browser back to.")]
+MetadataUrl = Annotated[str | None, _oauth("URL", "An OAuth client metadata document.")]
 SslVerify = Annotated[str | None, _text("true|false", "Whether to check its certificate.")]
 ClientCert = Annotated[str | None, _text("FILE", "The certificate for mutual TLS.")]
 ClientKey = Annotated[str | None, _text("FILE", "The private key for mutual TLS.")]
