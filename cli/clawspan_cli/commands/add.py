@@ -54,7 +54,7 @@ def add(
 ) -> None:
     """Try a new server, and save it if it works."""
     stdio = flags.given(command=command, args=arg, env=flags.pairs("--env", env), cwd=cwd)
-    http = flags.given(url=url, transport=transport, headers=flags.pairs("--header", header))
+    http = flags.given(url=url, transport=transport, headers=flags.headers(header))
     entry = _one_of(stdio, http | flags.http_keys(context.params))
     entry |= flags.given(enabled=False if disabled else None) | flags.common_keys(context.params)
     with waiting(f"Trying {name}…", wanted=not no_probe):

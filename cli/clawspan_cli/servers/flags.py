@@ -83,6 +83,13 @@ def pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
     return {key.strip(): value for key, _, value in parts}
 
 
+def headers(texts: list[str] | None) -> dict[str, str]:
+    """Split at its padding, `Authorization: Basic eA==` would be saved as a name, unmasked."""
+    if any(":" in text.partition("=")[0] for text in texts or ()):
+        raise InvalidArgument("--header takes NAME=VALUE, with `=` in place of the colon.")
+    return pairs("--header", texts)
+
+
 def _choice(flag: str, text: str | None, *choices: str) -> str:
     value = (text or "").strip().lower()
     if value not in ("", *choices):

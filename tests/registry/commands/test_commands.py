@@ -125,3 +125,11 @@ def test_configure_overwrites_no_entry_and_names_its_own_flag(machine):
     assert "not an object" in machine.run("configure", "text", "--disable", check=False).stderr
     assert "without --probe" in machine.run("configure", "absent", "--probe", check=False).stderr
     assert machine.json("list") == servers
+
+
+def test_a_header_in_curls_form_is_refused_even_if_its_value_has_an_equals_sign(machine):
+    flags = ("--url", "https://example.com", "--no-probe", "--header")
+    done = machine.run("add", "a", *flags, "Authorization: Basic aHVudGVyMg==", check=False)
+    assert "NAME=VALUE" in done.stderr
+    assert machine.json("list") == {}
+    machine.run("add", "a", *flags, "Referer=https://example.com/?a=b")
