@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -40,6 +41,7 @@ def export(
     """Print the enabled servers as another client's config, or merge them into it."""
     if agent == "":
         raise InvalidArgument("--agent is empty. Give it a value, or leave it out.")
+    file = file and Path(os.path.expanduser(file))  # noqa: PTH111 (it never raises)
     target = file or (client_files.usual_file(client) if write else None)
 
     async def body(peers: Peers) -> pb.ExportServersResponse:

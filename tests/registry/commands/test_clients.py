@@ -279,3 +279,9 @@ def test_a_server_that_its_client_has_switched_off_is_imported_as_disabled(machi
 )
 def test_an_entry_that_leads_to_the_hub_is_recognised(entry, expected):
     assert points_at_hub(Definition("a", entry)) is expected
+
+
+def test_a_tilde_that_the_shell_left_in_a_files_path_is_the_home(machine):
+    machine.write_config({"mcp": {"servers": {"local": LOCAL}}})
+    machine.run("export", "claude", "--file=~/mcp.json")
+    assert (machine.home / "mcp.json").exists()
