@@ -123,7 +123,7 @@ def test_configure_overwrites_no_entry_and_names_its_own_flag(machine):
     servers = {"text": "npx server", "absent": {"command": "absent-program"}}
     machine.write_config({"mcp": {"servers": servers}})
     assert "not an object" in machine.run("configure", "text", "--disable", check=False).stderr
-    assert "without --probe" in machine.run("configure", "absent", "--probe", check=False).stderr
+    assert "Without --probe" in machine.run("configure", "absent", "--probe", check=False).stderr
     assert machine.json("list") == servers
 
 
@@ -133,3 +133,9 @@ def test_a_header_in_curls_form_is_refused_even_if_its_value_has_an_equals_sign(
     assert "NAME=VALUE" in done.stderr
     assert machine.json("list") == {}
     machine.run("add", "a", *flags, "Referer=https://example.com/?a=b")
+
+
+def test_add_tells_a_whole_command_line_from_a_program_that_is_missing_or_slow(machine):
+    said = machine.run("add", "a", "--command", "sh -c true", check=False).stderr
+    assert "--arg" in said
+    assert "--connect-timeout" not in said

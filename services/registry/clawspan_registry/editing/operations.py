@@ -141,15 +141,19 @@ class Operations:
         definition = snapshot.parse(name, entry(snapshot))
         if not definition.enabled or "auth" in definition.entry:
             return None
+        from clawspan_registry.inspecting.checks import Checks
         from clawspan_registry.inspecting.probing import Prober
 
         limit = None if "connectionTimeoutMs" in definition.entry else TRIAL_CONNECT_SECONDS
         probe = await Prober(self._context, snapshot, self._caller).one(definition, limit)
         if probe.error:
             where = " It was tried from the registry's host." * snapshot.host.remote
+            cause = f"{probe.error}\nA slow server needs --connect-timeout; {untried}"
+            for finding in Checks(snapshot, None).reachability(definition, None):
+                if finding.code == "no-command":  # Doctor knows the usual slips.
+                    cause = f"{finding.message}\n{untried.capitalize()}"
             raise FailedPrecondition(
-                f"Nothing was saved, since the probe failed: {probe.error}\n"
-                f"A slow server needs --connect-timeout; {untried} it is saved untried.{where}",
+                f"Nothing was saved, since the probe failed: {cause} it is saved untried.{where}",
                 reason="PROBE_FAILED",
             )
         return probe

@@ -53,7 +53,7 @@ class Checks:
         if not definition.enabled:
             yield warning("disabled", "It is disabled. `configure --enable` switches it on.")
         elif not definition.issues:
-            yield from self._reachability(definition, login)
+            yield from self.reachability(definition, login)
         yield from _literal_secrets(definition)
         if definition.entry.get("toolFilter") == {}:
             yield warning("empty-filter", "toolFilter has neither list, so it filters nothing.")
@@ -69,7 +69,7 @@ class Checks:
                 "hub. `clawspan publish` sets that up.",
             )
 
-    def _reachability(self, definition: Definition, login: AuthStatus | None) -> Iterator[Finding]:
+    def reachability(self, definition: Definition, login: AuthStatus | None) -> Iterator[Finding]:
         try:
             self._snapshot.require_usable(definition)
         except ClawspanError as failure:
@@ -103,7 +103,7 @@ class Checks:
         if command and not self._finds(command, folder, path):
             advice = "Install it, or give its full path."
             if " " in command:
-                advice = "Its arguments belong in args."
+                advice = "Its arguments belong in args, each given with --arg."
             elif command.startswith("~"):
                 advice = "`~` is not expanded; write ${HOME}."
             shown = redact_text(definition.command)
