@@ -1,6 +1,7 @@
 """Finds a command in `commands/` by its name, and runs it with Typer."""
 
 import keyword
+import os
 import pkgutil
 import sys
 from importlib import import_module
@@ -45,6 +46,8 @@ def dispatch(arguments: list[str]) -> int:
     cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8", errors="backslashreplace")
     names = command_names()
     app = build(arguments[:1] if arguments and arguments[0] in names else names)
+    if "_CLAWSPAN_COMPLETE" in os.environ:  # The shell's words come apart from `arguments`.
+        app.add_typer(build(names), name="mcp")
     try:
         code = app(arguments or ["--help"], prog_name="clawspan", standalone_mode=False)
     except NoArgsIsHelpError:

@@ -9,6 +9,7 @@ import typer
 from clawspan.v1 import registry_hub_pb2 as pb
 from clawspan_cli import oneshot, output, panels
 from clawspan_cli.invocation import inert, warn
+from clawspan_cli.servers import calls
 from clawspan_common.errors import InvalidArgument
 from clawspan_common.rpc.peers import Peers
 
@@ -20,7 +21,7 @@ app = typer.Typer()
 
 @app.command(rich_help_panel=panels.SERVERS)
 def call(
-    server: Annotated[str, typer.Argument(help="A saved server.")],
+    server: calls.Name,
     tool: Annotated[str | None, typer.Argument(help="Without it, the tools are listed.")] = None,
     arguments: Annotated[
         str, typer.Argument(metavar="[JSON]", help="A JSON object, or - to read it from stdin.")

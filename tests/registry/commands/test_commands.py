@@ -42,12 +42,13 @@ def test_text_reports_name_each_server_and_cannot_steer_the_terminal(machine):
         assert "\x1b" not in done.stdout + done.stderr
 
 
-def test_the_shell_completes_names(machine):
+@pytest.mark.parametrize("line", ["clawspan show d", "clawspan mcp show d", "clawspan call d"])
+def test_the_shell_completes_names(machine, line):
     machine.write_config({"mcp": {"servers": {"docs": {}, "other": {}}}})
     asking = {
         "_CLAWSPAN_COMPLETE": "complete_bash",
-        "COMP_WORDS": "clawspan show d",
-        "COMP_CWORD": "2",
+        "COMP_WORDS": line,
+        "COMP_CWORD": str(line.count(" ")),
     }
     assert machine.run(env=asking).stdout.split() == ["docs"]
 
