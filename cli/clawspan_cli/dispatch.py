@@ -16,7 +16,7 @@ from clawspan_common.errors import InvalidArgument
 
 HELP = """OpenClaw's conversations and MCP servers, for any MCP client.
 
-`clawspan mcp X` is the same as `clawspan X`.
+`clawspan mcp X` is the same as `clawspan X`. `clawspan --version` prints the version.
 
 With any command, `--profile NAME` picks an OpenClaw profile and `--context NAME` a deployment."""
 

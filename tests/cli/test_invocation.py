@@ -57,3 +57,7 @@ def test_output_that_nobody_takes_ends_without_a_traceback(machine, command):
 @pytest.mark.parametrize("command", ["add", "configure"])
 def test_help_spells_out_every_flag_on_a_narrow_terminal(machine, command):
     assert "…" not in machine.run(command, "--help", env={"COLUMNS": "80"}).stdout
+
+
+def test_help_says_how_to_learn_the_version(machine):
+    assert "--version" in machine.run("--help").stdout
