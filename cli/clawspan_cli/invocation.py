@@ -1,5 +1,6 @@
 """What holds for a whole run of the command: its global options, and how it reports failure."""
 
+import os
 import sys
 from itertools import islice
 
@@ -23,7 +24,9 @@ def take_global_options(arguments: list[str]) -> list[str]:
                 raise InvalidArgument(f"{name} needs a name after it.")
         elif word == "--dev":
             options["--profile"] = "dev"
-        elif word != "--no-color" and (rest or word != "mcp"):
+        elif word == "--no-color":
+            os.environ["NO_COLOR"] = "1"
+        elif rest or word != "mcp":
             rest.append(word)
     return [*rest[1:], "--help"] if rest[:1] == ["help"] else rest
 

@@ -1,6 +1,7 @@
 """What holds for every command."""
 
 import os
+import re
 import subprocess
 
 import pytest
@@ -21,6 +22,7 @@ from clawspan_cli import invocation
 )
 def test_a_global_option_may_stand_anywhere_but_in_a_value(line, rest, profile, monkeypatch):
     monkeypatch.setitem(invocation.options, "--profile", "")
+    monkeypatch.setenv("NO_COLOR", "")
     assert invocation.take_global_options(line.split()) == rest.split()
     assert invocation.options["--profile"] == profile
 
@@ -61,3 +63,12 @@ def test_help_spells_out_every_flag_on_a_narrow_terminal(machine, command):
 
 def test_help_says_how_to_learn_the_version(machine):
     assert "--version" in machine.run("--help").stdout
+
+
+def test_no_color_takes_the_colours_away(machine):
+    def is_coloured(*flags):
+        env = {"NO_COLOR": "", "FORCE_COLOR": "1", "TERM": "xterm"}
+        return re.search(r"[\[;]3\dm", machine.run(*flags, "list", "--help", env=env).stdout)
+
+    assert is_coloured()
+    assert not is_coloured("--no-color")
