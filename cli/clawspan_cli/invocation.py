@@ -24,6 +24,9 @@ def take_global_options(arguments: list[str]) -> list[str]:
                 raise InvalidArgument(f"{name} needs a name after it.")
         elif word == "--dev":
             options["--profile"] = "dev"
+        elif name == "--log-level":  # Of OpenClaw's own log. A client's config may have it.
+            if not (value if equals else next(words, "")):
+                raise InvalidArgument("--log-level needs a level after it.")
         elif word == "--no-color":
             os.environ["NO_COLOR"] = "1"
         elif rest or word != "mcp":

@@ -17,6 +17,7 @@ from clawspan_cli import invocation
         ("mcp --dev --no-color show mcp", "show mcp", "dev"),
         ("add x --arg --profile --arg aws", "add x --arg --profile --arg aws", ""),
         ("show -- --profile", "show -- --profile", ""),
+        ("--log-level silent mcp serve --log-level=warn -v", "serve -v", ""),
         ("mcp help list", "list --help", ""),
     ],
 )
