@@ -25,7 +25,10 @@ def main(argv: list[str]) -> None:
         from clawspan_cli.stdio.serve import add_bridge_arguments
 
         add_bridge_arguments(parser)
-    arguments = parser.parse_args(argv)
+    arguments, unknown = parser.parse_known_args(argv)
+    if unknown:
+        hint = ". The options of `serve` need --with-channels" * (not arguments.with_channels)
+        parser.error(f"unrecognized argument {unknown[0].partition('=')[0]}{hint}")
     if TREE_MARK in os.environ:
         raise FailedPrecondition(
             "A saved server has started `clawspan hub`, which would lead back to itself. "

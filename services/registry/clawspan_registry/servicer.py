@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shlex
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from typing import TYPE_CHECKING
@@ -80,8 +81,9 @@ class RegistryServicer:
         snapshot = await self._load(request.origin, caller)
         enabled = [each for each in _chosen(snapshot, request.name, caller) if each.enabled]
         if request.name and not enabled:
+            advice = f"Switch it on with `clawspan configure {shlex.quote(request.name)} --enable`."
             raise FailedPrecondition(
-                f'"{request.name}" is disabled. Switch it on with `clawspan configure --enable`.',
+                f'"{request.name}" is disabled. {advice}',
                 reason="SERVER_DISABLED",
             )
         yield pb.ProbeServersResponse(names=[each.name for each in enabled])

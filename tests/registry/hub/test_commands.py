@@ -73,7 +73,7 @@ def test_down_ends_the_servers_and_keeps_the_last_audit_entries(machine):
         (["fils"], 'Did you mean "files"'),
         (["--only", ""], "is empty"),
         (["files", "--only", "files"], "not both"),
-        (["--read-only"], "unrecognized"),
+        (["--read-only"], "need --with-channels"),
     ],
 )
 def test_wrong_arguments_say_so_on_stderr(machine, flags, said):

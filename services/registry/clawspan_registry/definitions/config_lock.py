@@ -26,7 +26,9 @@ async def locked(path: Path) -> AsyncIterator[None]:
         lock.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         await _acquire(lock)
     except OSError as error:
-        raise FailedPrecondition(f"Cannot lock {path} for writing: {error.strerror}.") from error
+        raise FailedPrecondition(
+            f"Cannot lock {path} for writing: {error.strerror}. Its folder must be writable."
+        ) from error
     try:
         yield
     finally:
