@@ -172,6 +172,16 @@ async def test_a_refresh_token_is_asked_for_where_that_takes_a_scope(replicas, p
     assert query(await docs.start())["scope"] == "docs.read offline_access"
 
 
+async def test_offline_access_is_asked_for_if_only_the_server_lists_it(docs, provider):
+    listed = {"scopes_supported": [READ, "offline_access"]}
+    provider.overrides[RESOURCE_METADATA] = reply(200, provider.resource_metadata() | listed)
+    assert query(await docs.start())["scope"] == f"{READ} offline_access"
+    provider.metadata["scopes_supported"] = [READ]
+    assert query(await docs.start())["scope"] == READ
+    await docs.start(**KNOWN, client_credentials=True)
+    assert provider.holder(await docs.token())[1] == READ
+
+
 @pytest.mark.parametrize("well_known", [True, False])
 async def test_a_server_with_an_anonymous_handshake_can_be_logged_in_to(docs, provider, well_known):
     provider.anonymous = ("initialize", "server/discover")

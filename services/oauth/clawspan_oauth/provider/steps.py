@@ -55,7 +55,10 @@ class Provider:
             client = self._pre_registered(login, options, discovery.authorization_server.issuer)
             if client and client.unattended:
                 return await self._as_client(route, discovery, client, scopes)
-            offered = OFFLINE in discovery.authorization_server.scopes_supported
+            # Some providers, such as Atlassian's, list no scopes and leave that to the server.
+            offered = OFFLINE in (
+                discovery.authorization_server.scopes_supported or discovery.scopes
+            )
             if OFFLINE in self._target.scope.split() or (scopes and offered):
                 scopes.append(OFFLINE)
             chosen = options.redirect_uri or self._target.redirect_url
