@@ -6,6 +6,7 @@ import pytest
 
 from clawspan.v1 import oauth_pb2 as pb
 from clawspan_common.errors import FailedPrecondition, InvalidArgument, Unavailable
+from clawspan_oauth.provider import steps
 from tests.support.oidc_site import CLIENT_ID, CLIENT_SECRET, READ, WRITE, reply
 
 KNOWN = {"client_id": CLIENT_ID, "client_secret": CLIENT_SECRET}
@@ -180,6 +181,13 @@ async def test_offline_access_is_asked_for_if_only_the_server_lists_it(docs, pro
     assert query(await docs.start())["scope"] == READ
     await docs.start(**KNOWN, client_credentials=True)
     assert provider.holder(await docs.token())[1] == READ
+
+
+async def test_google_is_asked_for_a_refresh_token_in_its_own_way(docs, provider, monkeypatch):
+    assert "access_type" not in query(await docs.start())
+    monkeypatch.setattr(steps, "GOOGLE", provider.url)
+    asked = query(await docs.start())
+    assert (asked["access_type"], asked["prompt"]) == ("offline", "consent")
 
 
 @pytest.mark.parametrize("well_known", [True, False])

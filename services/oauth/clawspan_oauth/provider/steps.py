@@ -33,6 +33,9 @@ CLIENT_NAME = "clawspan"
 #: OpenClaw's own, so that a client registered for it works for us. Some providers take only names.
 DEFAULT_REDIRECTS = ("http://127.0.0.1:8989/oauth/callback", "http://localhost:8989/oauth/callback")
 OFFLINE = "offline_access"
+GOOGLE = "https://accounts.google.com"
+#: Google has no such scope, and gives a refresh token only for these.
+GOOGLE_OFFLINE = {"access_type": "offline", "prompt": "consent"}
 #: Out of the way: `deadlines` ends a token request.
 SDK_TOKEN_TIMEOUT = 86400.0
 
@@ -66,7 +69,8 @@ class Provider:
             client = client or await self._register(ctx, login, discovery, redirects, scopes)
             ctx = _redirecting(ctx, client.redirect_uri or redirects[0])
             public = clients.for_sdk(replace(client, private_key=""))
-            started = await STEPS.start_authorization(ctx, discovery, public, scopes)
+            extra = GOOGLE_OFFLINE if discovery.authorization_server.issuer == GOOGLE else {}
+            started = await STEPS.start_authorization(ctx, discovery, public, scopes, **extra)
         return Pending(
             authorization=started.model_dump(mode="json"), client=client, zone=route.zone
         )
