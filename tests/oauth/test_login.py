@@ -87,6 +87,20 @@ async def test_a_client_that_the_provider_forgot_is_registered_again(docs, provi
     assert await docs.account() == "bob"
 
 
+@pytest.mark.parametrize("sign", ["a login that never came back", "a dead token"])
+async def test_a_client_that_was_forgotten_without_a_word_is_registered_again(docs, provider, sign):
+    provider.issues_refresh_tokens = False
+    token = await docs.log_in()
+    provider.clients.clear()
+    if sign == "a dead token":
+        with pytest.raises(FailedPrecondition, match="needs a new login"):
+            await docs.token(rejected=token)
+    else:
+        await docs.start()
+    await docs.log_in("bob")
+    assert await docs.account() == "bob"
+
+
 async def test_a_provider_that_refuses_the_address_is_offered_localhost(replicas, provider):
     def register(request):
         if b"127.0.0.1" in request.body:
@@ -96,7 +110,9 @@ async def test_a_provider_that_refuses_the_address_is_offered_localhost(replicas
     provider.overrides["/reg"] = register
     docs = await replicas.login(provider, redirect_url="")
     for _ in range(2):
-        assert query(await docs.start())["redirect_uri"] == "http://localhost:8989/oauth/callback"
+        url = await docs.start()
+        assert query(url)["redirect_uri"] == "http://localhost:8989/oauth/callback"
+        await docs.finish(provider.approve(url))
     assert len(provider.sent_to("/reg")) == 2
 
 

@@ -150,7 +150,9 @@ class Provider:
     ) -> Client:
         """Or use the metadata document, or the last registration if it fits."""
         issuer = discovery.authorization_server.issuer
-        if login.client and clients.fits(login.client, issuer, redirects, scopes):
+        # A provider that has forgotten a client says so only to the browser, which never returns.
+        in_doubt = login.pending or login.refusal
+        if login.client and not in_doubt and clients.fits(login.client, issuer, redirects, scopes):
             redirects, scopes = [login.client.redirect_uri], list(login.client.scopes)
             ctx = with_fields(ctx, reusable_client=clients.for_sdk(login.client))
         try:
