@@ -106,10 +106,7 @@ async def test_a_logout_that_races_a_refresh_ends_the_new_tokens(
         await docs.token()
 
 
-@pytest.mark.parametrize(
-    "answer",
-    [reply(500), reply(429), (200, [], b"<html>"), reply(400, {"error": "invalid_request"})],
-)
+@pytest.mark.parametrize("answer", [reply(500), reply(429), reply(403), (200, [], b"<html>")])
 async def test_a_failing_provider_costs_no_tokens_and_is_left_in_peace(
     docs, provider, skip_ahead, answer
 ):
@@ -123,6 +120,29 @@ async def test_a_failing_provider_costs_no_tokens_and_is_left_in_peace(
     provider.overrides.clear()
     skip_ahead(2)
     assert provider.holder(await docs.token(old))
+
+
+@pytest.mark.parametrize(
+    ("answer", "said"),
+    [
+        (reply(200, {"error": "bad_refresh_token"}), "bad_refresh_token"),  # GitHub
+        (reply(400, {"error": "invalid_request"}), "invalid_request"),  # Databricks
+        (reply(400, {"error_code": "refresh_token_not_found"}), "HTTP 400"),  # Supabase
+    ],
+)
+async def test_a_refusal_in_other_words_asks_for_a_login_but_costs_no_tokens(
+    docs, provider, skip_ahead, answer, said
+):
+    old = await docs.log_in()
+    provider.overrides["/token"] = answer
+    for _ in range(2):
+        with pytest.raises(FailedPrecondition, match=f"new login.*{said}.*`clawspan login docs`"):
+            await docs.token(old)
+    assert (await docs.token(), (await docs.status()).state) == (old, "requires-authorization")
+    provider.overrides.clear()
+    skip_ahead(31)
+    assert provider.holder(await docs.token(old))
+    assert (await docs.status()).state == "authorized"
 
 
 async def test_a_provider_that_times_out_costs_no_tokens(docs, provider, skip_ahead, monkeypatch):

@@ -171,6 +171,9 @@ def _is_due(login: Login, generation: str) -> bool:
 
 
 def _after_failure(login: Login, error: ClawspanError) -> Login:
+    if error.reason == "TOKEN_REQUEST_REFUSED":
+        cause = error.details["cause"].replace("The token request", "its refresh")
+        return state.after_outage(login, cause, time.time(), declined=True)
     if error.reason not in REFUSALS:
         retry_after = float(error.details.get("retry_after", 0))
         return state.after_outage(login, error.message, time.time(), retry_after)

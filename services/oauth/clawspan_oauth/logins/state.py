@@ -81,11 +81,13 @@ class Pending(Struct, frozen=True, kw_only=True):
 
 
 class Outage(Struct, frozen=True):
-    """Refreshing failed in a way that says nothing against the tokens."""
+    """Refreshing failed in a way that does not prove the tokens dead."""
 
     message: str
     count: int
     retry_at: float
+    #: The provider said no, though not in the standard's words. That mostly means the same.
+    declined: bool = False
 
 
 class Login(Stored, frozen=True, kw_only=True):
@@ -108,6 +110,11 @@ class Login(Stored, frozen=True, kw_only=True):
     target: bytes = b""
     #: The `state` of the login that finished last, so that its callback may be repeated.
     finished: str = ""
+
+    @property
+    def objection(self) -> str:
+        """What speaks against the tokens, for good or since the last try."""
+        return self.refusal or (self.outage.message if self.outage and self.outage.declined else "")
 
 
 class Step(Enum):
@@ -153,10 +160,12 @@ def logged_out() -> Login:
     return Login(generation=new_generation())
 
 
-def after_outage(login: Login, message: str, now: float, retry_after: float = 0) -> Login:
+def after_outage(
+    login: Login, message: str, now: float, retry_after: float = 0, *, declined: bool = False
+) -> Login:
     count = login.outage.count + 1 if login.outage else 1
     pause = max(min(2.0 ** min(count - 1, 10), MAX_BACKOFF), min(retry_after, MAX_AHEAD))
-    return replace(login, redeeming=0, outage=Outage(message, count, now + pause))
+    return replace(login, redeeming=0, outage=Outage(message, count, now + pause, declined))
 
 
 def after_refusal(login: Login, message: str) -> Login:

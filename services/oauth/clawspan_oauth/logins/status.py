@@ -18,8 +18,8 @@ def _lapse(login: Login, now: float) -> str:
     """Why tokens that exist are not enough; empty if they are."""
     if not login.grant:
         return ""
-    if login.refusal:
-        return login.refusal
+    if login.objection:
+        return login.objection
     if not (login.grant.renewable or login.grant.lasts(now)):
         return "its token has expired, and cannot be refreshed"
     if login.wanted_scopes is not None:
@@ -38,7 +38,7 @@ def login_required(server: str, login: Login, now: float) -> FailedPrecondition:
 
 
 def no_token(server: str, login: Login, now: float) -> ClawspanError:
-    if not login.grant or login.refusal or not login.grant.renewable:
+    if not login.grant or login.objection or not login.grant.renewable:
         return login_required(server, login, now)
     cause = login.outage.message if login.outage else "The provider has not answered yet."
     return Unavailable(

@@ -62,4 +62,4 @@ def _ours(error: OAuthError, server: str) -> ClawspanError:
             cause=cause,
         )
     advice = _ADVICE.get(error.reason, f"Run `{login}` again.")
-    return FailedPrecondition(f"{said}. {advice}", reason=error.reason.upper())
+    return FailedPrecondition(f"{said}. {advice}", reason=error.reason.upper(), cause=said)

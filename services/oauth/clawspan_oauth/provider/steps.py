@@ -151,7 +151,7 @@ class Provider:
         """Or use the metadata document, or the last registration if it fits."""
         issuer = discovery.authorization_server.issuer
         # A provider that has forgotten a client says so only to the browser, which never returns.
-        in_doubt = login.pending or login.refusal
+        in_doubt = login.pending or login.objection
         if login.client and not in_doubt and clients.fits(login.client, issuer, redirects, scopes):
             redirects, scopes = [login.client.redirect_uri], list(login.client.scopes)
             ctx = with_fields(ctx, reusable_client=clients.for_sdk(login.client))
