@@ -61,6 +61,31 @@ async def test_a_profile_is_found_where_openclaw_looks_in_its_order(state, by_pr
 
 
 @pytest.mark.parametrize(
+    ("own", "shared", "adopted"),
+    [
+        ({}, {"email": "ann@example.com"}, True),
+        ({"email": "Ann@example.com"}, {"email": "ann@example.com"}, True),
+        ({"accountId": "1", "email": "a"}, {"accountId": "1", "email": "b"}, True),
+        ({"accountId": "1", "email": "a"}, {"accountId": "2", "email": "a"}, False),
+        ({"email": "ann@example.com"}, {}, False),
+        ({}, {"provider": "other"}, False),
+        ({}, {"access": 5}, False),
+    ],
+)
+async def test_an_agents_stale_copy_yields_to_the_shared_profile_of_the_same_account(
+    state, by_profile, own, shared, adopted
+):
+    stale, fresh = profiles(access="stale", expires=1, **own), profiles(**shared)
+    put_row(state / AGENT / "openclaw-agent.sqlite", "auth_profile_store", "primary", stale)
+    put_row(state / "state/openclaw.sqlite", "config_machine_state", "authProfiles.store", fresh)
+    if adopted:
+        assert await by_profile.token() == "current"
+    else:
+        with pytest.raises(FailedPrecondition, match="has expired"):
+            await by_profile.token()
+
+
+@pytest.mark.parametrize(
     ("store", "rejected", "said"),
     [
         (profiles(expires=1), "", "has expired.*`openclaw mcp probe docs`.*--provider acme"),

@@ -3,6 +3,7 @@
 import shlex
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,16 +23,30 @@ SHARED_QUERY = (
 )
 
 
-class Profile(msgspec.Struct):
+class Profile(msgspec.Struct, rename="camel"):
     type: str
     provider: str = "PROVIDER"
     access: str = ""
     #: In epoch milliseconds.
     expires: float = 0
+    account_id: str | None = None
+    email: str | None = None
+
+    def yields_to(self, other: "Profile") -> bool:
+        """OpenClaw's rule: to a newer one, unless that may be another account's."""
+        if (other.type, other.provider) != (self.type, self.provider):
+            return False
+        if self.account_id and other.account_id:
+            same = self.account_id == other.account_id
+        elif self.email and other.email:
+            same = self.email.lower() == other.email.lower()
+        else:
+            same = not (self.account_id or self.email)
+        return same and other.expires > self.expires
 
 
 def current_profile(subject: Subject, rejected: str = "") -> Profile:
-    profile = _find(subject)
+    profile = _newest(subject, _find(subject))
     if profile.access not in ("", rejected) and not 0 < profile.expires <= time.time() * 1000:
         return profile
     cause = "was rejected" if rejected and profile.access == rejected else "has expired"
@@ -69,6 +84,17 @@ def _find(subject: Subject) -> Profile:
         f"the oauth service's host has no OpenClaw auth profiles in {state_dir}. Remove "
         "`oauth.authProfileId`, and use `clawspan login` instead.",
     )
+
+
+def _newest(subject: Subject, own: Profile) -> Profile:
+    """OpenClaw never refreshes an agent's copy while the shared profile is newer."""
+    database = shared_database(locate(subject.origin).state_dir)
+    for store in read_objects(database, SHARED_QUERY).values():
+        with suppress(KeyError, TypeError, msgspec.ValidationError):
+            shared = msgspec.convert(store["profiles"][subject.target.auth_profile_id], Profile)
+            if own.yields_to(shared):
+                return shared
+    return own
 
 
 def _parse(subject: Subject, stored: object) -> Profile:
