@@ -42,6 +42,15 @@ async def test_a_bare_code_will_do_and_a_mistyped_one_can_be_retried(docs, provi
         await docs.finish(code)
 
 
+@pytest.mark.parametrize("cut_after", ["://", "?", "?code="])
+async def test_the_end_of_the_url_will_do_and_is_checked_like_all_of_it(docs, provider, cut_after):
+    end = provider.approve(await docs.start()).partition(cut_after)[2]
+    with pytest.raises(FailedPrecondition, match="state"):
+        await docs.finish(end.replace("state=", "state=x"))
+    await docs.finish(end)
+    assert await docs.account() == "alice"
+
+
 async def test_a_repeated_callback_is_harmless(docs, provider):
     callback = provider.approve(await docs.start())
     await docs.finish(callback)

@@ -1,6 +1,7 @@
 """Logging in and out. The lease covers the code exchange and the logout, never a person's wait."""
 
 import asyncio
+import re
 from urllib.parse import parse_qs, unquote, urlencode
 
 from msgspec.structs import replace
@@ -45,8 +46,12 @@ def callback_url(pending: Pending, pasted: str) -> str:
             )
         return pasted
     started = pending.authorization
-    issuer = started["discovery"]["authorization_server"]["issuer"]
-    query = urlencode({"code": unquote(pasted), "state": pending.state, "iss": issuer})
+    if re.search(r"[?&]state=|^state=.*&", pasted):  # The URL's end, from wherever it was selected.
+        query = pasted.rpartition("?")[2]
+        query = query if "code" in parse_qs(query) else f"code={query}"
+    else:
+        issuer = started["discovery"]["authorization_server"]["issuer"]
+        query = urlencode({"code": unquote(pasted), "state": pending.state, "iss": issuer})
     return f"{started['redirect_uri'].partition('?')[0]}?{query}"
 
 
