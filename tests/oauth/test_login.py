@@ -306,6 +306,17 @@ async def test_a_broken_provider_gives_a_clear_error(docs, provider, path, answe
         await docs.start()
 
 
+async def test_an_error_that_another_try_cannot_mend_names_what_can(docs, replicas, provider):
+    callback = provider.approve(await docs.start())
+    with pytest.raises(FailedPrecondition, match=r"invalid_scope.*configure docs --oauth-scope"):
+        await docs.finish(callback.replace("code=", "error=invalid_scope&x="))
+    with pytest.raises(FailedPrecondition, match="the redirect need https://"):
+        await docs.start(redirect_uri="http://app.example/callback")
+    provider.overrides["/reg"] = reply(400, {"error": "invalid_redirect_uri"})
+    with pytest.raises(FailedPrecondition, match=r"invalid_redirect_uri.*redirectUrl.*--client-id"):
+        await (await replicas.login(provider, server="other")).start()
+
+
 async def test_a_misnamed_issuer_passes_only_if_all_is_at_the_servers_own_origin(docs, provider):
     provider.metadata["issuer"] = f"{provider.url}/oauth"
     assert await docs.log_in()

@@ -13,7 +13,7 @@ from clawspan_oauth.logins.status import command
 _SDK_ADVICE = re.compile(r"\. [^.]*(?:ServerSettings|allow_insecure_http).*")
 _CHECK_URL = "Check the server's url."
 _ADVICE = {
-    "insecure_server_url": "Give the server an https:// url.",
+    "insecure_server_url": "Beyond loopback, the server's url and the redirect need https://.",
     "invalid_url": _CHECK_URL,
     "resource_mismatch": _CHECK_URL,
     "unsafe_url": _CHECK_URL,
@@ -61,5 +61,13 @@ def _ours(error: OAuthError, server: str) -> ClawspanError:
             reason="CLIENT_REFUSED" if ours else "GRANT_REFUSED",
             cause=cause,
         )
-    advice = _ADVICE.get(error.reason, f"Run `{login}` again.")
+    if error.error_code == "invalid_scope":
+        advice = f"Choose the scopes with `{command(server, 'configure')} --oauth-scope SCOPES`."
+    elif error.reason == "registration_refused":
+        advice = (
+            "Check `oauth.redirectUrl` and `oauth.scope`, or register a client yourself and run "
+            f"`{login} --client-id ID`."
+        )
+    else:
+        advice = _ADVICE.get(error.reason, f"Run `{login}` again.")
     return FailedPrecondition(f"{said}. {advice}", reason=error.reason.upper(), cause=said)
