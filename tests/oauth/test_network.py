@@ -76,12 +76,13 @@ async def test_a_redirect_to_another_origin_is_not_followed(docs, provider):
 
 
 async def test_a_servers_headers_go_to_its_own_origin_alone(replicas, provider):
-    docs = await replicas.login(provider, headers={"X-Team": "blue"})
+    docs = await replicas.login(provider, headers={"X-Team": "blue", "User-Agent": "mine"})
     with MockProvider() as issuer:
         metadata = provider.resource_metadata() | {"authorization_servers": [issuer.url]}
         provider.overrides[RESOURCE_METADATA] = reply(200, metadata)
         await docs.start()
         assert {request.headers.get("x-team") for request in provider.requests} == {"blue"}
+        assert {request.headers["user-agent"] for request in provider.requests} == {"mine"}
         assert {request.headers.get("x-team") for request in issuer.requests} == {None}
 
 

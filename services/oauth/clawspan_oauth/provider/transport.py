@@ -46,7 +46,10 @@ class _Transport(httpx2.AsyncBaseTransport):
         addresses = await self._addresses(host, proxied=bool(proxy))
         pool = self._pool(str(url), proxy, own)
         headers = httpx2.Headers(self._route.subject.target.headers if own else {}, "utf-8")
+        agent = headers.get("user-agent")
         headers.update(request.headers)
+        if agent:  # Some firewalls refuse the library's own.
+            headers["user-agent"] = agent
         extensions = {
             "timeout": {"connect": deadlines.CONNECT},
             "sni_hostname": host,
