@@ -108,9 +108,10 @@ async def test_a_logout_that_races_a_refresh_ends_the_new_tokens(
 
 @pytest.mark.parametrize("answer", [reply(500), reply(429), reply(403), (200, [], b"<html>")])
 async def test_a_failing_provider_costs_no_tokens_and_is_left_in_peace(
-    docs, provider, skip_ahead, answer
+    docs, provider, skip_ahead, monkeypatch, answer
 ):
-    old = await docs.log_in()
+    old, now = await docs.log_in(), time.time()
+    monkeypatch.setattr(time, "time", lambda: now)  # Else a stall would end the pause of 1 s.
     provider.overrides["/token"] = answer
     for _ in range(3):
         with pytest.raises(Unavailable, match="login is kept"):
@@ -146,11 +147,12 @@ async def test_a_refusal_in_other_words_asks_for_a_login_but_costs_no_tokens(
 
 
 async def test_a_provider_that_times_out_costs_no_tokens(docs, provider, skip_ahead, monkeypatch):
-    old = await docs.log_in()
-    provider.gate(after_rotation=False)
+    old, gate = await docs.log_in(), provider.gate(after_rotation=False)
+    asking = asyncio.create_task(docs.token(old))
+    await asyncio.to_thread(gate.wait)
     with monkeypatch.context() as patch, pytest.raises(Unavailable, match="did not answer"):
-        patch.setattr(deadlines, "REQUEST", 0.5)
-        await docs.token(old)
+        patch.setattr(deadlines, "TICK", 0)
+        await asking
     skip_ahead(2)
     assert provider.holder(await docs.token(old))
 
