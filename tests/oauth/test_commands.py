@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import signal
 import socket
 import subprocess
 import sys
@@ -182,11 +183,33 @@ def test_unset_ends_the_login_of_an_entry_that_has_broken_since(machine, provide
     assert not any(map(provider.holder, provider.issued))
 
 
-@pytest.mark.parametrize("command", ["logout", "unset"])
-def test_a_revocation_that_failed_is_reported(machine, provider, monkeypatch, command):
+def test_a_command_that_is_told_to_stop_in_mid_refresh_stores_the_new_tokens(machine, provider):
     save(machine, docs=provider.entry())
     provider.log_in(machine, "docs")
-    monkeypatch.setattr(provider, "provide", lambda _: reply(500))
+    provider._access.clear()
+    gate = provider.gate(after_rotation=True)
+    call = machine.spawn("call", "docs", "whoami")
+    gate.wait()
+    call.terminate()
+    gate.open()
+    assert call.wait(GUARD) == -signal.SIGTERM
+    assert whoami(machine) == "alice"
+
+
+def test_a_failed_refresh_is_reported_once(machine, provider):
+    save(machine, docs=provider.entry())
+    provider.log_in(machine, "docs")
+    provider._access.clear()
+    provider.overrides["/token"] = reply(500)
+    (said,) = machine.run("call", "docs", "whoami", check=False).stderr.splitlines()
+    assert said.startswith("clawspan: ") and "could not be refreshed" in said
+
+
+@pytest.mark.parametrize("command", ["logout", "unset"])
+def test_a_revocation_that_failed_is_reported(machine, provider, command):
+    save(machine, docs=provider.entry())
+    provider.log_in(machine, "docs")
+    provider.overrides["/token/revocation"] = reply(500)
     assert "did not revoke" in machine.run(command, "docs").stderr
 
 
