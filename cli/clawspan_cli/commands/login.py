@@ -15,6 +15,7 @@ from clawspan.v1.oauth_pb2 import Authorization, LoginOptions
 from clawspan_cli import oneshot, panels
 from clawspan_cli.callback import Callback, is_catchable
 from clawspan_cli.invocation import inert, warn
+from clawspan_cli.servers import calls
 from clawspan_common.errors import (
     DeadlineExceeded,
     FailedPrecondition,
@@ -36,7 +37,7 @@ CHECK_SECONDS = 0.5
 
 @app.command(rich_help_panel=panels.LOGINS)
 def login(
-    name: Annotated[str, typer.Argument(help="A saved server with `auth: oauth`.")],
+    name: calls.Name,
     code: Annotated[
         str | None, typer.Option(help="Finish with the code, or the URL that the browser ended at.")
     ] = None,

@@ -1,10 +1,11 @@
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
 from clawspan.v1 import registry_login_pb2 as pb
 from clawspan_cli import oneshot, panels
 from clawspan_cli.invocation import inert, warn
+from clawspan_cli.servers import calls
 from clawspan_common.rpc.peers import Peers
 
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ app = typer.Typer()
 
 
 @app.command(rich_help_panel=panels.LOGINS)
-def logout(name: Annotated[str, typer.Argument(help="A saved HTTP server.")]) -> None:
+def logout(name: calls.Name) -> None:
     """End the login to an MCP server: here, at its provider, and in OpenClaw."""
 
     async def body(peers: Peers) -> pb.EndServerLoginResponse:

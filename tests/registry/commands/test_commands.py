@@ -42,7 +42,7 @@ def test_text_reports_name_each_server_and_cannot_steer_the_terminal(machine):
         assert "\x1b" not in done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("line", ["clawspan show d", "clawspan mcp show d", "clawspan call d"])
+@pytest.mark.parametrize("line", [f"clawspan {x} d" for x in ("show", "mcp show", "call", "login")])
 def test_the_shell_completes_names(machine, line):
     machine.write_config({"mcp": {"servers": {"docs": {}, "other": {}}}})
     asking = {
