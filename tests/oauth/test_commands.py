@@ -13,7 +13,7 @@ import pytest
 
 from clawspan.v1.oauth_pb2 import LoginTarget
 from clawspan_oauth.openclaw.sessions import store_key
-from tests.oauth.openclaw_state import session
+from tests.oauth.openclaw_state import put_row, session
 from tests.support.machine import ROOT_TOKEN
 from tests.support.oidc_site import CLIENT_ID, CLIENT_SECRET, authorization_url, reply
 from tests.support.ports import free_port
@@ -173,6 +173,19 @@ def test_doctor_imports_the_retired_store_and_unset_ends_the_login(machine, prov
     assert auth_status(machine)["state"] == "authorized"
     machine.run("unset", "docs")
     assert not provider.holder(stored["tokens"]["access_token"])
+
+
+def test_publish_leaves_a_server_to_which_only_openclaw_is_logged_in(machine, provider):
+    own = {"port": free_port(), "auth": {"token": "t"}}
+    machine.write_config({"gateway": own, "mcp": {"servers": {"docs": provider.entry()}}})
+    key = store_key(LoginTarget(server="docs", url=provider.mcp_url))
+    database = machine.config_path.parent / "state/openclaw.sqlite"
+    put_row(database, "mcp_oauth_stores", key, session(provider))
+    (report,) = machine.json("publish")["gateways"]
+    assert not report["changes"] and "login docs --from-openclaw" in report["notes"][1]
+    provider.log_in(machine, "docs")
+    (report,) = machine.json("publish")["gateways"]
+    assert [change["name"] for change in report["changes"]] == ["docs"]
 
 
 def test_unset_ends_the_login_of_an_entry_that_has_broken_since(machine, provider):

@@ -4,6 +4,8 @@ It has them already, but for those that need the hub. We edit the file ourselves
 notices, since its own `config.patch` would drop the user's comments.
 """
 
+from collections.abc import Container
+
 from clawspan_common.hub_route import local_route
 from clawspan_registry.definitions import hub_entries
 from clawspan_registry.definitions.definition import Definition, Entry
@@ -23,11 +25,11 @@ def present_front(snapshot: Snapshot, name: str) -> Entry | None:
     return hub_entries.front_of(snapshot.config["mcp"]["servers"][name])
 
 
-def changed_fronts(snapshot: Snapshot) -> dict[str, Entry | None]:
+def changed_fronts(snapshot: Snapshot, left: Container[str] = ()) -> dict[str, Entry | None]:
     wanted = {
         name: local_front(definition, snapshot) if _needs_front(definition) else None
         for name, definition in snapshot.servers.items()
-        if not definition.issues
+        if not definition.issues and name not in left
     }
     return {name: front for name, front in wanted.items() if front != present_front(snapshot, name)}
 

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import shlex
 from typing import TYPE_CHECKING, Any
 
 from clawspan.v1 import bridge_gateways_pb2 as gateways_pb
@@ -19,6 +20,7 @@ from clawspan_registry.definitions import hub_entries, masking
 from clawspan_registry.definitions.definition import OURS, Definition, Entry
 from clawspan_registry.definitions.file_store import FileStore
 from clawspan_registry.definitions.snapshot import Snapshot, references_of
+from clawspan_registry.inspecting.logins import Logins
 from clawspan_registry.publishing import delivery, in_place
 from clawspan_registry.publishing.ledger import Ledger, publisher_id
 from clawspan_registry.publishing.plan import Plan, make_plan
@@ -111,7 +113,8 @@ class Publication:
 
     async def _publish_in_place(self) -> None:
         snapshot = self._snapshot
-        fronts = in_place.changed_fronts(snapshot)
+        left = await self._logged_in_by_openclaw_alone()
+        fronts = in_place.changed_fronts(snapshot, left)
         for name, front in fronts.items():
             entry = snapshot.entries[name]
             forms = (in_place.present_front(snapshot, name), front)
@@ -123,8 +126,25 @@ class Publication:
         )
         if fronts and not self._request.dry_run:
             await FileStore(snapshot.host).write(
-                lambda now: (now.section, in_place.changed_fronts(now))
+                lambda now: (now.section, in_place.changed_fronts(now, left))
             )
+
+    async def _logged_in_by_openclaw_alone(self) -> list[str]:
+        """These work now, and would stop working behind the hub."""
+        snapshot = self._snapshot
+        direct = [
+            snapshot.servers[name]
+            for name in in_place.changed_fronts(snapshot)
+            if snapshot.servers[name].uses_oauth and not in_place.present_front(snapshot, name)
+        ]
+        statuses = await Logins(self._context.peers, snapshot, self._caller).statuses(direct)
+        names = [n for n, s in statuses.items() if s.openclaw_login and s.state != "authorized"]
+        self.report.notes.extend(
+            f'"{name}" is left alone, since only OpenClaw is logged in to it. To share that login, '
+            f"run `clawspan login {shlex.quote(name)} --from-openclaw` and publish again."
+            for name in names
+        )
+        return names
 
     async def _publish_by_patch(self, payload: dict[str, Any], is_here: bool, lease: Lease) -> None:
         theirs, base_hash = _servers_in(payload, "config"), payload.get("hash", "")
