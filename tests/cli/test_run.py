@@ -91,7 +91,10 @@ def test_reflection_and_metrics_need_a_token_and_tell_what_is_there(machine):
         for _ in range(3):
             channel.unary_unary(f"/{SECRETS}/ListSecrets")(b"", metadata=bearer(ROOT_TOKEN))
 
-    assert [get(url, token).status_code for token in ("", "wrong", ROOT_TOKEN)] == [401, 401, 200]
+    operator = {"CLAWSPAN_REMOTE": process.address, "CLAWSPAN_TOKEN": ROOT_TOKEN}
+    limited = machine.json("token", "create", "eu", "--scope=admin", "--gateway=eu", env=operator)
+    tokens = ("", "wrong", limited["token"], ROOT_TOKEN)
+    assert [get(url, token).status_code for token in tokens] == [401, 401, 401, 200]
     families = text_string_to_metric_families(get(url, "scraper").text)
     samples = {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
     assert samples["clawspan_rpc_calls_total", "ListSecrets", "OK"] == 3

@@ -37,9 +37,11 @@ def monitoring_app(health: Health, peers: Peers) -> Starlette:
         token = request.headers.get("authorization", "").rpartition(" ")[2]
         try:
             if not (scraper and hmac.compare_digest(token.encode(), scraper)):
-                (await peers.authenticator.identify(token)).require(Scope.ADMIN)
+                caller = await peers.authenticator.identify(token)
+                caller.require(Scope.ADMIN)
+                caller.require_unlimited()  # Labels name every Gateway and server.
         except ClawspanError:
-            advice = "Send CLAWSPAN_METRICS_TOKEN, or an admin token, as a bearer token.\n"
+            advice = "Send CLAWSPAN_METRICS_TOKEN, or an admin token without limits, as a bearer.\n"
             return PlainTextResponse(advice, 401, {"WWW-Authenticate": "Bearer"})
         return Response(prometheus.generate_latest(registry), media_type=_TEXT_FORMAT)
 
