@@ -7,6 +7,8 @@ from types import ModuleType
 
 from clawspan_common.errors import Unavailable
 from clawspan_common.metrics import Gauge
+from clawspan_common.rpc.channel import bearer, client_certificates
+from clawspan_common.rpc.endpoints import GRPC_SERVICES, configured_endpoint
 from clawspan_common.rpc.health import Health
 from clawspan_common.rpc.server import Server
 from clawspan_common.rpc.service import Context
@@ -24,6 +26,7 @@ class Operation:
 
     async def prepare(self, server: Server, contracts: Collection[ModuleType]) -> None:
         """A store that is away is waited for. One that is set up wrongly ends the process."""
+        _check_peer_settings()
         self._health.offer(server, contracts)
         problem = await self._health.check()
         if problem and not isinstance(problem, Unavailable):
@@ -47,3 +50,11 @@ class Operation:
 
     async def close(self) -> None:
         await self._listeners.aclose()
+
+
+def _check_peer_settings() -> None:
+    """Clients are made at first use, when a rolling update has already ended the good replicas."""
+    for endpoint in filter(None, map(configured_endpoint, GRPC_SERVICES)):
+        endpoint.replicas()
+        client_certificates(endpoint)
+        bearer(endpoint.token)

@@ -19,6 +19,7 @@ from clawspan.v1 import oauth_secrets_pb2
 from clawspan_common.rpc.channel import bearer
 from clawspan_common.rpc.service import described
 from tests.support.machine import ROOT_TOKEN
+from tests.support.ports import free_port
 from tests.support.redis_server import RedisServer
 from tests.support.sentinel import RedisNode
 from tests.support.waiting import until
@@ -134,6 +135,28 @@ def test_what_cannot_work_ends_the_process_with_one_line(machine, tmp_path):
             assert (done.returncode, done.stdout) == (1, "")
             (said,) = (line for line in done.stderr.splitlines() if not line.startswith("{"))
             assert complaint in said
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "complaint"),
+    [
+        ("BRIDGE", "https://127.0.0.1:1", "not an address"),
+        ("TOKEN_FILE", "absent", "Cannot read CLAWSPAN_TOKEN_FILE"),
+        ("TLS_CA_FILE", "absent", "Cannot read CLAWSPAN_TLS_CA_FILE"),
+        ("ALLOW_STDIO", "yes", "true or false"),
+    ],
+)
+def test_a_setting_that_would_fail_the_calls_fails_the_start(machine, name, value, complaint):
+    env = {
+        "CLAWSPAN_ROOT_TOKEN": ROOT_TOKEN,
+        "CLAWSPAN_REMOTE": f"127.0.0.1:{free_port()}",
+        f"CLAWSPAN_{name}": value,
+    }
+    process = machine.spawn(
+        "run", "registry", "--listen=127.0.0.1:0", env=env, stderr=subprocess.PIPE, text=True
+    )
+    assert not process.stdout.readline()
+    assert complaint in process.stderr.read() and process.wait() == 1
 
 
 def test_the_daemon_loads_nothing_that_only_an_operator_needs():
