@@ -117,6 +117,22 @@ def test_values_that_cannot_work_are_refused(api, value):
     assert re.search("needs|must be", refused.stderr)
 
 
+def pods_from_file(api, values):
+    """Each workload's pod, by its container's name. Helm reads a file unlike `--set`."""
+    text = api.run("helm", "template", "r", CHART, "-f", "-", input=yaml.safe_dump(values)).stdout
+    objects = [found for found in yaml.safe_load_all(text) if found]
+    verdict = validate(api, objects)
+    assert verdict.returncode == 0, verdict.stderr
+    pods = [o["spec"]["template"]["spec"] for o in objects if "template" in o.get("spec", ())]
+    return {pod["containers"][0]["name"]: pod | pod["containers"][0] for pod in pods}
+
+
+def test_a_variable_of_the_operators_replaces_the_charts(api):
+    own = {"name": "CLAWSPAN_WEB_HOSTS", "value": "r-clawspan-web.default.svc.own.example"}
+    env = pods_from_file(api, {"web": {"env": [own]}})["web"]["env"]
+    assert [variable for variable in env if variable["name"] == own["name"]] == [own]
+
+
 def names_in(certificate):
     found = x509.load_pem_x509_certificate(certificate).extensions
     return set(found.get_extension_for_class(x509.SubjectAlternativeName).value)

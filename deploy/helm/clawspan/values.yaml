@@ -58,6 +58,7 @@ defaults:
     limits: {memory: 1Gi}
   # LoadBalancer or NodePort adds a Service for clients outside the cluster.
   expose: ""
+  # As in a container. A variable here replaces the chart's own of that name.
   env: []
   envFrom: []
   volumes: []

@@ -52,7 +52,13 @@ spec:
             {{- end }}
             - {name: metrics, containerPort: 9464}
           env:
-            {{- range $setting, $value := include "clawspan.settings" $this | fromYaml }}
+            {{- $settings := include "clawspan.settings" $this | fromYaml }}
+            {{- range $own.env }}
+            {{- if hasPrefix "CLAWSPAN_" .name }}
+            {{- $settings = omit $settings (trimPrefix "CLAWSPAN_" .name) }}
+            {{- end }}
+            {{- end }}
+            {{- range $setting, $value := $settings }}
             {{- if $value }}
             - {name: CLAWSPAN_{{ $setting }}, value: {{ quote $value }}}
             {{- end }}
