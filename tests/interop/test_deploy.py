@@ -133,6 +133,11 @@ def test_a_variable_of_the_operators_replaces_the_charts(api):
     assert [variable for variable in env if variable["name"] == own["name"]] == [own]
 
 
+def test_null_takes_a_default_away_from_one_service(api):
+    pods = pods_from_file(api, {"registry": {"resources": {"limits": {"memory": None}}}})
+    assert not pods["registry"]["resources"]["limits"] and pods["web"]["resources"]["limits"]
+
+
 def names_in(certificate):
     found = x509.load_pem_x509_certificate(certificate).extensions
     return set(found.get_extension_for_class(x509.SubjectAlternativeName).value)

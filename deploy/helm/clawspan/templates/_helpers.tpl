@@ -37,10 +37,23 @@ labels:
   {{- include "clawspan.labels" . | nindent 2 }}
 {{- end }}
 
+{{/* Changes a map in place. Helm does this only for the keys that values.yaml has. */}}
+{{- define "clawspan.dropNulls" -}}
+{{- range $key, $value := . }}
+{{- if kindIs "map" $value }}
+{{- include "clawspan.dropNulls" $value }}
+{{- else if kindIs "invalid" $value }}
+{{- $_ := unset $ $key }}
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{/* Each service's values, laid over the defaults. */}}
 {{- define "clawspan.services" -}}
 {{- range list "bridge" "registry" "oauth" "web" }}
-{{ . }}: {{ mergeOverwrite (deepCopy $.Values.defaults) (get $.Values . | default dict) | toJson }}
+{{- $own := mergeOverwrite (deepCopy $.Values.defaults) (get $.Values . | default dict) }}
+{{- include "clawspan.dropNulls" $own }}
+{{ . }}: {{ toJson $own }}
 {{- end }}
 {{- end }}
 
