@@ -138,6 +138,13 @@ def test_null_takes_a_default_away_from_one_service(api):
     assert not pods["registry"]["resources"]["limits"] and pods["web"]["resources"]["limits"]
 
 
+def test_a_large_number_in_a_values_file_keeps_its_digits(api):
+    values = {"image": {"tag": 20270104}, "redis": {"bundled": {"maxmemory": 2_000_000_000}}}
+    pods = pods_from_file(api, values)
+    assert pods["web"]["image"] == "clawspan:20270104"
+    assert pods["redis"]["args"][:2] == ["--maxmemory", "2000000000"]
+
+
 def names_in(certificate):
     found = x509.load_pem_x509_certificate(certificate).extensions
     return set(found.get_extension_for_class(x509.SubjectAlternativeName).value)

@@ -2,6 +2,11 @@
 {{- ternary .Release.Name (printf "%s-clawspan" .Release.Name) (contains "clawspan" .Release.Name) | trunc 42 | trimSuffix "-" -}}
 {{- end }}
 
+{{/* A string or a number as text. Helm itself would write 20270104 as 2.0270104e+07. */}}
+{{- define "clawspan.text" -}}
+{{- toJson . | trimAll "\"" -}}
+{{- end }}
+
 {{- define "clawspan.secretName" -}}
 {{- .Values.existingSecret | default (include "clawspan.name" .) -}}
 {{- end }}

@@ -40,7 +40,7 @@ spec:
               {{- include "clawspan.selector" $this | nindent 14 }}
       containers:
         - name: {{ $service }}
-          image: {{ $own.image | default (printf "%s:%s" $.Values.image.repository ($.Values.image.tag | default $.Chart.AppVersion | toString)) | quote }}
+          image: {{ $own.image | default (printf "%s:%s" $.Values.image.repository ($.Values.image.tag | default $.Chart.AppVersion | include "clawspan.text")) | quote }}
           args: [run, {{ $service }}, --listen, "0.0.0.0:{{ ternary 7780 7700 $web }}", --metrics-listen, "0.0.0.0:9464"]
           {{- include "clawspan.containerSecurity" $ | nindent 10 }}
           ports:

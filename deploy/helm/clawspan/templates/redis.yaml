@@ -46,7 +46,7 @@ spec:
           command: [sh, /run/clawspan/script/redis.sh, {{ quote .Values.redis.namespace }}]
           args:
             - --maxmemory
-            - {{ quote $own.maxmemory }}
+            - {{ include "clawspan.text" $own.maxmemory | quote }}
             {{- if $tls }}
             {{- range splitList " " "--port 0 --tls-port 6379 --tls-auth-clients no --tls-cert-file /run/clawspan/tls/tls.crt --tls-key-file /run/clawspan/tls/tls.key" }}
             - {{ quote . }}
