@@ -145,6 +145,12 @@ def test_a_large_number_in_a_values_file_keeps_its_digits(api):
     assert pods["redis"]["args"][:2] == ["--maxmemory", "2000000000"]
 
 
+def test_the_notes_expect_a_name_that_an_own_certificate_has(api):
+    values = settings(VARIANTS["own-certificate"])
+    notes = api.run("helm", "install", "r", CHART, "--dry-run=client", *values).stdout
+    assert "--server-name r-clawspan-bridge" in notes.partition("NOTES:")[2]
+
+
 def names_in(certificate):
     found = x509.load_pem_x509_certificate(certificate).extensions
     return set(found.get_extension_for_class(x509.SubjectAlternativeName).value)

@@ -25,7 +25,8 @@ tls:
   extraNames: []
   # For certManager: an issuer that fills in ca.crt, such as {kind: ClusterIssuer, name: own-ca}.
   issuerRef: {}
-  # For existingSecret: one with tls.crt, tls.key and ca.crt, for the names of the Services.
+  # For existingSecret: one with tls.crt, tls.key and ca.crt, for the short names of the five
+  # Services, such as clawspan-bridge and clawspan-redis.
   secretName: ""
 
 redis:
