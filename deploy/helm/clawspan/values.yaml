@@ -3,6 +3,7 @@ image:
   repository: clawspan
   # The chart's appVersion when empty.
   tag: ""
+  # Such as [{name: my-registry}].
   pullSecrets: []
 
 # A Secret of yours, in place of the generated one. Its keys are random strings: root-token,
@@ -34,6 +35,7 @@ redis:
   bundled:
     image: redis:7.2
     maxmemory: 1536mb
+    # An upgrade cannot change these two. To grow the volume, edit its PersistentVolumeClaim.
     storage: 8Gi
     storageClassName: ""
     resources:
