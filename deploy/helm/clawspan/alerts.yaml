@@ -8,6 +8,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} cannot use Redis. Its log says why."
+      - alert: ClawspanRedisRefusing
+        expr: rate(clawspan_redis_errors_total[2m]) > 0 and clawspan_ready == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Redis refuses commands of {{ $labels.instance }}, and may be out of memory or disk."
       - alert: ClawspanAbsent
         expr: absent(clawspan_ready)
         for: 5m

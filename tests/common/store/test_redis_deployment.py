@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from clawspan_common import metrics
 from clawspan_common.errors import FailedPrecondition, InvalidArgument, Unavailable
 from clawspan_common.store.interface import NewEvent
 from clawspan_common.store.redis import RedisStore
@@ -85,6 +86,19 @@ async def test_no_sentinel_is_an_outage_that_shows_no_password():
         with pytest.raises(Unavailable, match="no Sentinel names") as raised:
             await store.check()
     assert "hunter2" not in raised.value.message
+
+
+async def test_a_redis_that_answers_but_takes_no_writes_is_counted_for_an_alert(tmp_path):
+    with RedisNode(tmp_path) as node:
+        async with opened(f"redis://127.0.0.1:{node.port}") as (store, records):
+            await records.put("a", b"1")
+            node.ask("CONFIG", "SET", "maxmemory", 1)
+            errors = metrics.ALL["redis_errors"]
+            before = errors.read()[()]
+            with pytest.raises(Unavailable, match=r"is full\. Raise its maxmemory"):
+                await records.put("a", b"2")
+            assert errors.read()[()] == before + 1
+            assert await works(store) and (await records.get("a")).value == b"1"
 
 
 async def test_tls_verifies_redis_and_follows_a_new_authority(tmp_path):

@@ -13,6 +13,7 @@ from redis.asyncio import Redis
 from redis.asyncio.sentinel import MasterNotFoundError
 
 from clawspan_common.errors import FailedPrecondition, InvalidArgument, Unavailable
+from clawspan_common.metrics import Counter
 from clawspan_common.settings import setting
 from clawspan_common.store.interface import FORMAT_VERSION
 from clawspan_common.store.redis.client import TLS_FILES, SentinelPool, close_client, make_client
@@ -23,6 +24,8 @@ MAX_BLOCK = 1.0
 #: A replica that has been silent for longer than this, in seconds, does not count as one.
 MAX_REPLICA_LAG = 2
 REPLICA_TIMEOUT = 5.0
+#: A Redis that is out of memory or disk still answers, so readiness does not show it.
+ERRORS = Counter("redis_errors", "Commands that Redis refused or did not answer.")
 
 
 class Connection:
@@ -101,6 +104,14 @@ def _not_replicated(cause: str) -> Unavailable:
     return Unavailable(f"Redis took the write, but {cause}.", reason="NOT_REPLICATED")
 
 
+def _cause(error: Exception) -> str:
+    if isinstance(error, MasterNotFoundError):  # Its text lists every option of the client.
+        return "no Sentinel names a working primary"
+    if isinstance(error, exceptions.OutOfMemoryError):
+        return "it is full. Raise its maxmemory"
+    return str(error).rstrip(".")
+
+
 @contextmanager
 def explained() -> Iterator[None]:
     """Goes around every use of the client."""
@@ -110,14 +121,14 @@ def explained() -> Iterator[None]:
     try:
         yield
     except (exceptions.AuthenticationError, exceptions.NoPermissionError) as error:
+        ERRORS.add()
         raise FailedPrecondition(
             f"Redis refused us: {error}. Check the user and password in CLAWSPAN_REDIS_URL."
         ) from error
     except (exceptions.RedisError, OSError) as error:
-        # The text of this one lists every option of the client.
-        lost = isinstance(error, MasterNotFoundError)
-        cause = "no Sentinel names a working primary" if lost else str(error).rstrip(".")
-        raise Unavailable(f"Redis is not available: {cause}.", reason="STORE_UNAVAILABLE") from None
+        ERRORS.add()
+        message = f"Redis is not available: {_cause(error)}."
+        raise Unavailable(message, reason="STORE_UNAVAILABLE") from None
     finally:
         # redis-py sends inside `wait_for`, which in Python 3.11 can swallow a cancellation.
         if task.cancelling() > cancellations:
