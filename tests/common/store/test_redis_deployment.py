@@ -55,12 +55,18 @@ async def test_a_redis_that_evicts_is_refused_before_anything_is_written(policy,
         "redis+sentinel://:hunter2@localhost:26379",
         "redis+sentinel://:hunter2@localhost/main",
         "rediss://:hunter2@localhost?ssl_ca_certs=/absent",
+        "rediss://:hunter2@localhost?ssl_cert_reqs=CERT_NONE",
     ],
 )
 def test_a_bad_url_is_refused_without_being_shown(url):
     with pytest.raises(InvalidArgument, match="CLAWSPAN_REDIS_URL") as raised:
         RedisStore(url)
     assert "hunter2" not in raised.value.message
+
+
+def test_a_password_that_breaks_the_url_is_named_as_a_cause():
+    with pytest.raises(InvalidArgument, match="Percent-encode"):
+        RedisStore("redis://:base/64+@localhost")
 
 
 async def test_a_cancellation_is_never_lost_whenever_it_comes(shared_redis):
@@ -86,6 +92,14 @@ async def test_no_sentinel_is_an_outage_that_shows_no_password():
         with pytest.raises(Unavailable, match="no Sentinel names") as raised:
             await store.check()
     assert "hunter2" not in raised.value.message
+
+
+async def test_a_sentinel_that_wants_a_password_leads_to_the_option_for_it(tmp_path):
+    with RedisNode(tmp_path, sentinel=True) as node:
+        node.ask("ACL", "SETUSER", "default", ">hunter2")
+        async with opened(f"redis+sentinel://:hunter2@127.0.0.1:{node.port}/main") as (store, _):
+            with pytest.raises(Unavailable, match="sentinel_password"):
+                await store.check()
 
 
 async def test_a_redis_that_answers_but_takes_no_writes_is_counted_for_an_alert(tmp_path):

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from redis.asyncio import BlockingConnectionPool, Redis
 from redis.asyncio.connection import parse_url
 from redis.asyncio.sentinel import Sentinel, SentinelConnectionPool
+from redis.exceptions import RedisError
 
 from clawspan_common.errors import InvalidArgument
 from clawspan_common.rpc.endpoints import split_address
@@ -60,10 +61,11 @@ def make_client(url: str) -> Redis:
         make_pool = _sentinel_pool if under_sentinel else BlockingConnectionPool.from_url
         pool = make_pool(url, **defaults)
         pool.connection_class(**pool.connection_kwargs)  # Refuses unknown options now.
-    except (ValueError, TypeError, InvalidArgument):
+    except (ValueError, TypeError, RedisError, InvalidArgument):
         raise InvalidArgument(
-            "CLAWSPAN_REDIS_URL is not a Redis URL, or has an unknown option. It looks like "
-            "redis://HOST:6379/0 or redis+sentinel://HOST:26379,HOST:26379/NAME; rediss is TLS."
+            "CLAWSPAN_REDIS_URL is not a Redis URL, or has a bad option. It looks like "
+            "redis://HOST:6379/0 or redis+sentinel://HOST:26379,HOST:26379/NAME; rediss is TLS. "
+            "Percent-encode a password, or give it in CLAWSPAN_REDIS_PASSWORD."
         ) from None
     return Redis.from_pool(pool)
 

@@ -106,7 +106,10 @@ def _not_replicated(cause: str) -> Unavailable:
 
 def _cause(error: Exception) -> str:
     if isinstance(error, MasterNotFoundError):  # Its text lists every option of the client.
-        return "no Sentinel names a working primary"
+        return (
+            "no Sentinel names a working primary. If this lasts, check the primary's name, "
+            "sentinel_password and the TLS options in CLAWSPAN_REDIS_URL"
+        )
     if isinstance(error, exceptions.OutOfMemoryError):
         return "it is full. Raise its maxmemory"
     return str(error).rstrip(".")
