@@ -57,6 +57,8 @@ def test_replicas_pair_once_follow_together_and_resume_each_others_streams(machi
         polled = second.PollEvents(pb.PollEventsRequest(after_cursor=1), **AUTH)
         assert [event.message.text for event in polled.events] == ["one", "two", "three", "four"]
 
+        with pytest.raises(grpc.RpcError, match="not one of ours"):
+            next(second.WatchEvents(pb.WatchEventsRequest(after_cursor=2**53), **AUTH))
         with pytest.raises(grpc.RpcError) as failure:
             second.ReadMessages(pb.ReadMessagesRequest(session_key="agent:main:nope"), **AUTH)
         assert failure.value.code() == grpc.StatusCode.NOT_FOUND

@@ -83,8 +83,7 @@ class Queue:
         With nothing to give and no Gateway connected, it raises the cause instead.
         """
         view, deadline = self.view, time.monotonic() + wait
-        if after > max(view.bridge.feed.position, (time.time() + DAY) * 1e6):
-            raise InvalidArgument(f"The cursor {after} is not one of ours. Start again with 0.")
+        self._require_ours(after)
         if pending := [
             g for g in view.chosen(wanted.gateway) if not g.source.follower.caught_up.is_set()
         ]:
@@ -109,6 +108,7 @@ class Queue:
 
     async def watch(self, after: int, wanted: Filter, limit: int) -> AsyncIterator[Page]:
         """A first page at once; then one whenever there are events, a gap or other outages."""
+        self._require_ours(after)
         view, position, unavailable = self.view, after, None
         while True:
             version = view.version
@@ -119,6 +119,10 @@ class Queue:
             if scanned == position:
                 await view.changed(version)
             position = scanned
+
+    def _require_ours(self, cursor: int) -> None:
+        if cursor > max(self.view.bridge.feed.position, (time.time() + DAY) * 1e6):
+            raise InvalidArgument(f"The cursor {cursor} is not one of ours. Start again with 0.")
 
     @property
     def held_up(self) -> bool:
