@@ -7,6 +7,7 @@ import pytest
 from clawspan.v1 import registry_hub_pb2
 from clawspan_common.errors import ClawspanError, PermissionDenied
 from clawspan_common.rpc.access import LOCAL, Caller, Scope
+from clawspan_registry.hub.calls import CALLS
 from tests.support.upstream import entry, logged
 
 
@@ -101,7 +102,9 @@ async def test_broken_servers_are_reported_and_spoil_no_other(rig):
     assert await client.tools() == ["good__echo", "good__drop"]
     assert len(client.notices) == 4
     assert "${NO} is not set" in await client.error("unset__echo")
+    failed = CALLS.read().get(("dead", "error"), 0)
     assert "code 1" in await client.error("dead__echo")
+    assert CALLS.read()["dead", "error"] == failed + 1
 
 
 async def test_what_is_odd_inside_a_listed_item_s_fields_is_taken_out(rig):

@@ -61,13 +61,22 @@ async def call_tool(
             await toolbox.refresh()  # It may have been saved since the last tick.
             server = toolbox.server_of(name)
         if server and not tool:
-            tool = (await server.offer()).tools.get(name)
-        if server and not tool and not (await server.offer()).hides(name):
-            tool = server.offer_of(await server.runtime.confirmed()).tools.get(name)
+            tool = await _ask_for(server, name)
         if not server or not tool:
             raise await _unknown(toolbox, server, name)
         mirrored.require_agreement(tool, params, headers)
         return await run(server, tool, params, listener, action)
+
+
+async def _ask_for(server: Server, name: str) -> Item | None:
+    try:
+        offer = await server.offer()
+        if name not in offer.tools and not offer.hides(name):
+            offer = server.offer_of(await server.runtime.confirmed())
+    except ClawspanError:
+        CALLS.add(server.name, "error")
+        raise
+    return offer.tools.get(name)
 
 
 async def run(
