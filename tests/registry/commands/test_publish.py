@@ -65,6 +65,15 @@ def test_a_hub_entry_has_a_token_for_its_server_for_as_long_as_it_is_published(m
     assert machine.json("token", "list")["tokens"] == []
 
 
+def test_a_dry_run_says_that_a_limited_token_cannot_publish_a_hub_entry(machine, gateway):
+    machine.write_config({"mcp": {"servers": {"docs": LOGIN}}})
+    token = machine.json("token", "create", "far", "--scope=admin", "--gateway=far")["token"]
+    machine.run("down")
+    remote = {"CLAWSPAN_REMOTE": machine.serve("all").address, "CLAWSPAN_TOKEN": token}
+    flags = ("--dry-run", "--hub", "https://claws.example.com")
+    assert "without limits" in machine.run("publish", *flags, env=remote, check=False).stdout
+
+
 def test_a_gateway_that_is_down_is_reported_beside_the_others(machine, gateway):
     with SimulatedGateway() as other:
         token = machine.root / "other-token"

@@ -55,6 +55,10 @@ def with_token(entry: Entry, token: str = MASK) -> Entry:
     return dict(map_strings(entry, lambda text: text.replace(TOKEN, token)))
 
 
+def needs_token(plan: Plan, name: str) -> bool:
+    return name in plan.behind_hub and TOKEN in json.dumps(plan.changes[name])
+
+
 async def deliver(
     plan: Plan, theirs: dict[str, Any], ledger: Ledger, tokens: GatewayTokens, send: Send
 ) -> None:
@@ -62,7 +66,7 @@ async def deliver(
     minted: dict[str, str] = {}
     patch = {}
     for name, entry in plan.changes.items():
-        if entry and name in plan.behind_hub and TOKEN in json.dumps(entry):
+        if entry and needs_token(plan, name):
             minted[name], token = await tokens.create(name)
             entry = with_token(entry, token)
         patch[name] = merge_patch(theirs.get(name), entry)

@@ -161,6 +161,8 @@ class Publication:
         plan = self._plan(theirs, publisher, ledger, is_here)
         for name, entry in plan.changes.items():
             self._add_change(name, _unexpanded(payload, name), entry and delivery.with_token(entry))
+        if any(delivery.needs_token(plan, name) for name in plan.changes):
+            self._caller.require_unlimited()  # As making the token will, so that a dry run says so.
         if self._request.dry_run or not plan.changes:
             return
 
