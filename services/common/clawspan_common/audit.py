@@ -86,7 +86,7 @@ class Audit:
                 await trail.trim(RETENTION)
         except ClawspanError as error:
             if self._complaint != error.message:  # It is tried each second, maybe for days.
-                log.warning("cannot write the audit trail: %s", error.message)
+                log.error("cannot write the audit trail: %s", error.message)
             self._complaint = error.message
             return False
         self._complaint = ""

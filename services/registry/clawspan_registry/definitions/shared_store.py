@@ -62,7 +62,7 @@ class SharedStore:
                 return known
             section, item = _decode(record.value) if record else ({}, "")
             if item and item == missing:
-                log.warning("the literal secrets of the saved servers are lost; set them again")
+                log.error("the literal secrets of the saved servers are lost; set them again")
             elif item:
                 if not (opened := await self._sealer.open(section, item)):
                     missing = item  # An edit may just have replaced it.
