@@ -50,7 +50,7 @@ async def host(
 
             operation = Operation(context, uses_store=bool(addresses))
             stack.push_async_callback(operation.close)
-            await operation.prepare(server, servicers)
+            await operation.prepare(server, services.values(), servicers)
             work.append(operation.run)
             drains.append(operation.drain)
         bound = await server.start()

@@ -1,8 +1,8 @@
 """What `clawspan run` adds for an operator, and the local daemon does without."""
 
 import asyncio
-from collections.abc import Collection
-from contextlib import AsyncExitStack
+from collections.abc import Collection, Iterable
+from contextlib import AsyncExitStack, suppress
 from types import ModuleType
 
 from clawspan_common.errors import Unavailable
@@ -11,7 +11,7 @@ from clawspan_common.rpc.channel import bearer, client_certificates
 from clawspan_common.rpc.endpoints import GRPC_SERVICES, configured_endpoint
 from clawspan_common.rpc.health import Health
 from clawspan_common.rpc.server import Server
-from clawspan_common.rpc.service import Context
+from clawspan_common.rpc.service import Context, Service
 
 CHECK_SECONDS = 1.0
 SESSIONS = Gauge("sessions", "MCP clients that are attached to this replica.")
@@ -24,13 +24,18 @@ class Operation:
         self._listeners = AsyncExitStack()
         SESSIONS.follow(lambda: len(self._peers.tunnel.sessions))
 
-    async def prepare(self, server: Server, contracts: Collection[ModuleType]) -> None:
+    async def prepare(
+        self, server: Server, services: Iterable[Service], contracts: Collection[ModuleType]
+    ) -> None:
         """A store that is away is waited for. One that is set up wrongly ends the process."""
         _check_peer_settings()
         self._health.offer(server, contracts)
         problem = await self._health.check()
         if problem and not isinstance(problem, Unavailable):
             raise problem
+        for service in services:
+            with suppress(Unavailable):
+                await service.check_setup()
 
     async def listen(self, address: str) -> str:
         from clawspan_common.rpc.http import HttpListener

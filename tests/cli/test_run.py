@@ -137,6 +137,16 @@ def test_what_cannot_work_ends_the_process_with_one_line(machine, tmp_path):
             assert complaint in said
 
 
+def test_the_oauth_service_does_not_start_with_another_key_than_the_stores(machine):
+    machine.run("secret", "set", "a", input="value", env=KEY)
+    env = {"CLAWSPAN_ROOT_TOKEN": ROOT_TOKEN, "CLAWSPAN_SECRET_KEY": "other" * 8}
+    process = machine.spawn(
+        "run", "oauth", "--listen=127.0.0.1:0", env=env, stderr=subprocess.PIPE, text=True
+    )
+    assert not process.stdout.readline()
+    assert "CLAWSPAN_SECRET_KEY" in process.stderr.read() and process.wait() == 1
+
+
 @pytest.mark.parametrize(
     ("name", "value", "complaint"),
     [

@@ -30,8 +30,6 @@ class OAuthService(Service):
         if contract is oauth_vault_pb2:
             from clawspan_oauth.vault.servicer import VaultServicer
 
-            if self.context.deployed:  # With a missing or bad key, it must not start.
-                self._keyring.cipher()
             return VaultServicer(self._sealed)
         if contract is oauth_secrets_pb2:
             from clawspan_oauth.named_secrets import SecretServicer
@@ -47,6 +45,9 @@ class OAuthService(Service):
             self._logins = LoginServicer(self.context.store, Book(self._sealed), self._audit)
         return self._logins
 
+    async def check_setup(self) -> None:
+        await self._sealed.verify_key()
+
     def busy(self) -> bool:
         return bool(self._logins and self._logins.errands.running)
 
@@ -57,8 +58,5 @@ class OAuthService(Service):
 
     @cached_property
     def _sealed(self) -> SealedRecords:
-        return SealedRecords(self.context.store, self._keyring)
-
-    @cached_property
-    def _keyring(self) -> Keyring:
-        return Keyring(replicated=self.context.deployed and self.context.store.shared)
+        store = self.context.store
+        return SealedRecords(store, Keyring(replicated=self.context.deployed and store.shared))

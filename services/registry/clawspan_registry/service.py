@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from clawspan_common.audit import Audit
 from clawspan_common.rpc.service import Context, Service, described
+from clawspan_common.settings import switch
 from clawspan_registry.hub.part import HubPart
 
 if TYPE_CHECKING:
@@ -52,6 +53,9 @@ class RegistryService(Service):
 
     def session_kinds(self) -> list[SessionKind]:
         return self._hub.session_kinds()
+
+    async def check_setup(self) -> None:
+        switch("ALLOW_STDIO")
 
     async def close(self) -> None:
         await self._hub.close()

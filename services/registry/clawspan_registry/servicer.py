@@ -15,7 +15,6 @@ from clawspan_common.audit import Audit
 from clawspan_common.errors import FailedPrecondition
 from clawspan_common.rpc.access import Caller, Scope, requires
 from clawspan_common.rpc.service import Context
-from clawspan_common.settings import switch
 from clawspan_registry.definitions import masking
 from clawspan_registry.definitions.definition import Definition
 from clawspan_registry.definitions.snapshot import Snapshot
@@ -31,8 +30,6 @@ if TYPE_CHECKING:
 class RegistryServicer:
     def __init__(self, context: Context, audit: Audit) -> None:
         self._context, self._audit = context, audit
-        if context.deployed:  # A bad value would fail every call, so it must not start.
-            switch("ALLOW_STDIO")
 
     @requires(Scope.READ)
     async def ListServers(

@@ -48,6 +48,9 @@ class Service:
         """The MCP servers that it offers through `SessionService`."""
         return []
 
+    async def check_setup(self) -> None:
+        """Raise what would fail its calls, before a rolling update ends the good replicas."""
+
     async def listen(self, address: str) -> str:
         """For the service that speaks HTTP: start serving on `HOST:PORT`, and return the URL."""
         raise NotImplementedError

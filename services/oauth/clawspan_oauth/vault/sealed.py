@@ -52,6 +52,12 @@ class SealedRecords:
         await self._check_key()
         return await self._records.delete(PREFIX + name)
 
+    async def verify_key(self) -> None:
+        """Raises if the key is missing or bad, or the store has had another. Writes nothing."""
+        self._keyring.cipher()
+        if check := await self._records.get(KEY_CHECK):
+            self._cipher().open(KEY_CHECK, check.value)
+
     async def rotate(self) -> tuple[int, bool]:
         """Returns how many records were sealed anew, and whether a key was generated for it."""
         async with holding(self._leases, "rotate-key"):
@@ -72,7 +78,7 @@ class SealedRecords:
             try:
                 sealed = cipher.seal(name, cipher.open(name, found.value))
             except DataLoss as error:
-                log.warning("%s", error.message)
+                log.error("%s", error.message)
                 return False
             with suppress(Conflict):
                 await self._records.put(key, sealed, expected=found.revision, durable=True)
