@@ -50,8 +50,9 @@ class Author:
         if kind < 2:
             return self.object(depth - 1)
         if kind == 2:
+            count, gap = self.random.randrange(4), self.gap
             return self.enclosed(
-                [self.value(depth - 1) for _ in range(self.random.randrange(3))], "[]"
+                [gap() + self.value(depth - 1) + gap() for _ in range(count)], "[]"
             )
         return self.random.choice(ATOMS).replace("\n", self.newline)
 
@@ -59,6 +60,11 @@ class Author:
         return self.random.choice(("", "\ufeff")) + self.gap() + self.object(3) + self.gap()
 
     def changed(self, value):
+        if isinstance(value, list) and self.random.random() < 0.8:
+            items = [self.changed(item) for item in value if self.random.random() < 0.7]
+            for _ in range(self.random.randrange(3)):
+                items.insert(self.random.randint(0, len(items)), "new")
+            return items
         if not isinstance(value, dict):
             return self.random.choice((value, value, True, {"new": [1, "é\n\u2028"]}))
         kept = {k: self.changed(v) for k, v in value.items() if self.random.random() < 0.7}
