@@ -59,6 +59,7 @@ async def test_saving_masks_back_keeps_the_secrets_even_when_arguments_move(regi
         {"url": "https://***:***@example.com/other"},
         {"url": "https://elsewhere.example.com/mcp"},
         {"args": ["--token=***"]},
+        {"args": ["-u", "other:***"]},
     ],
 )
 async def test_a_mask_is_never_saved_nor_its_secret_sent_elsewhere(on_file, change):

@@ -112,4 +112,5 @@ def _is_mask(value: Any, key: str) -> bool:
     if not isinstance(value, str) or not (MASK in value or OPENCLAW_MASK in value):
         return False
     trial = value.replace(MASK, "ghp_" + "A1" * 10 if value == MASK else "x")
-    return OPENCLAW_MASK in value or masked({key: trial})[key] == value
+    is_login = value.endswith(f":{MASK}")  # It was masked for the `-u` before it.
+    return OPENCLAW_MASK in value or is_login or masked({key: trial})[key] == value
