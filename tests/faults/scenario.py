@@ -8,8 +8,6 @@ from pathlib import Path
 from tests.faults.checker import STALL_WINDOW, History
 from tests.faults.cluster import SERVICES, Cluster, pause
 from tests.faults.traffic import Traffic
-from tests.support.sentinel import PRIMARY
-from tests.support.waiting import until
 
 FAULTS = list(itertools.product((*SERVICES, "gateway", "redis"), ("kill", "pause", "roll")))
 
@@ -82,8 +80,7 @@ class Troubles:
         else:
             self._restart(group.replica())
             group.settle()
-            sentinel.ask("SENTINEL", "FAILOVER", PRIMARY)
-            until(lambda: group.primary() is not primary)
+            group.fail_over(sentinel)
             self._traffic.await_recovery()
             self._restart(primary)
         group.settle()

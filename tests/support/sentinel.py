@@ -30,7 +30,8 @@ class RedisNode:
             ]
             listening += ["tls-auth-clients no"]
             self._client_options = {"ssl": True, "ssl_ca_certs": str(tls[2])}
-        (self._folder / "conf").write_text("\n".join(["bind 127.0.0.1", *listening, *lines, ""]))
+        usual = ["bind 127.0.0.1", "logfile redis.log"]
+        (self._folder / "conf").write_text("\n".join([*usual, *listening, *lines, ""]))
 
     def __enter__(self):
         self.start()
@@ -97,6 +98,19 @@ class SentinelGroup:
 
     def replica(self) -> RedisNode:
         return self.nodes[self.nodes[0] is self.primary()]
+
+    def fail_over(self, sentinel):
+        """Sentinel now and then gives up a failover that it has accepted, so it is asked again."""
+        old = self.primary()
+
+        def is_replaced():
+            state = sentinel.ask("SENTINEL MASTER", PRIMARY) or {}
+            if (state.get("flags"), state.get("port")) == ("master", old.port):
+                with suppress(redis.ResponseError):
+                    sentinel.ask("SENTINEL", "FAILOVER", PRIMARY)
+            return self.primary() is not old
+
+        until(is_replaced, 60)
 
     def settle(self):
         """Wait until the group could fail over."""
