@@ -1,7 +1,8 @@
 import pytest
 
 from clawspan.v1.origin_pb2 import Origin
-from clawspan_common.errors import InvalidArgument
+from clawspan_common.errors import InvalidArgument, LimitExceeded
+from clawspan_common.files import MAX_FILE_BYTES
 from clawspan_common.openclaw.config import load_config
 from clawspan_common.openclaw.paths import locate
 from clawspan_common.openclaw.references import expand
@@ -62,6 +63,13 @@ def test_a_dotenv_file_that_is_not_utf8_stops_nothing(load, tmp_path):
     (tmp_path / "work").mkdir()
     (tmp_path / "work" / ".env").write_bytes("# café\nA=1\n".encode("latin-1"))
     assert load({}).variables["A"] == "1"
+
+
+def test_a_dotenv_file_has_the_size_limit_of_any_other(load, tmp_path):
+    (tmp_path / "work").mkdir()
+    (tmp_path / "work" / ".env").write_bytes(b"#" * (MAX_FILE_BYTES + 1))
+    with pytest.raises(LimitExceeded):
+        load({})
 
 
 def test_a_value_is_not_expanded_again():

@@ -10,14 +10,14 @@ MAX_FILE_BYTES = 32 << 20
 BOM = "\ufeff"
 
 
-def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str | None:
+def read_text(path: Path, limit: int = MAX_FILE_BYTES, *, errors: str = "strict") -> str | None:
     """The exact text, BOM and line ends included; None if there is no such file."""
     try:
         with path.open("rb") as file:
             data = file.read(limit + 1)
         if len(data) > limit:
             raise LimitExceeded(f"{path} is over the limit of {limit >> 20} MiB. Make it smaller.")
-        return data.decode()
+        return data.decode(errors=errors)
     except FileNotFoundError:
         return None
     except OSError as error:

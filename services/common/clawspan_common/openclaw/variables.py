@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from clawspan.v1.origin_pb2 import Origin
+from clawspan_common import files
 from clawspan_common.openclaw.references import REFERENCE
 
 #: The working folder may be a stranger's checkout. Its `.env` must not pick the programs that run,
@@ -39,7 +40,7 @@ def _dotenv(path: Path) -> dict[str, str]:
     from dotenv.parser import parse_stream
 
     # As OpenClaw reads it. The file may be another program's, encrypted or in any encoding.
-    text = path.read_text("utf-8-sig", errors="replace")
+    text = (files.read_text(path, errors="replace") or "").removeprefix(files.BOM)
     return {b.key: b.value for b in parse_stream(io.StringIO(text)) if b.key and b.value}
 
 
