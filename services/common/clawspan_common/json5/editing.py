@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from clawspan_common.errors import DataLoss
 from clawspan_common.files import BOM
 from clawspan_common.json5.reading import parse
-from clawspan_common.json5.scanning import Member, comments, items, members, skip_trivia, value_end
+from clawspan_common.json5.scanning import Member, comments, members, skip_trivia, value_end
 
 Splice = tuple[int, int, str]
 
@@ -80,11 +80,11 @@ def _list(text: str, old: list[Any], new: list[Any], style: Style) -> str:
     alike = len(list(takewhile(bool, map(same, reversed(old), reversed(new)))))
     paired = min(len(old), len(new)) - alike
     splices = []
-    for item, was, now in zip(items(text)[:paired], old, new, strict=False):
+    for item, was, now in zip(members(text)[:paired], old, new, strict=False):
         inner = style._replace(indent=_indent_at(text, item.start, style.indent))
         splices.append((item.start, item.end, _value(text[item.start : item.end], was, now, inner)))
     text = _spliced(text, splices)
-    found, added = items(text), new[paired : len(new) - alike]
+    found, added = members(text), new[paired : len(new) - alike]
     if removed := {str(at): old[at] for at in range(paired, len(old) - alike)}:
         return _without(text, found, removed, style)
     if not (added and alike):

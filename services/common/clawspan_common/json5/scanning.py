@@ -41,30 +41,19 @@ def value_end(text: str, at: int) -> int:
 
 
 def members(text: str) -> list[Member]:
-    """Of the object that `text` is, from its `{` to its `}`."""
-    found = []
+    """Of the object or list that `text` is, brackets included. A list's keys are its indexes."""
+    found: list[Member] = []
     at = skip_trivia(text, 1)
-    while text[at] != "}":
-        key_end = _end(_ATOM, text, at)
-        value_start = skip_trivia(text, skip_trivia(text, key_end) + 1)
+    while text[at] not in "}]":
+        key, value_start = str(len(found)), at
+        if text[0] == "{":
+            key_end = _end(_ATOM, text, at)
+            (key,) = parse(f"{{{text[at:key_end]}:0}}", "A key")
+            value_start = skip_trivia(text, skip_trivia(text, key_end) + 1)
         end = value_end(text, value_start)
         after = skip_trivia(text, end)
         comma = after if text[after] == "," else None
-        (key,) = parse(f"{{{text[at:key_end]}:0}}", "A key")
         found.append(Member(key, at, value_start, end, comma))
-        at = after if comma is None else skip_trivia(text, after + 1)
-    return found
-
-
-def items(text: str) -> list[Member]:
-    """Of the list that `text` is. Their keys are their indexes."""
-    found: list[Member] = []
-    at = skip_trivia(text, 1)
-    while text[at] != "]":
-        end = value_end(text, at)
-        after = skip_trivia(text, end)
-        comma = after if text[after] == "," else None
-        found.append(Member(str(len(found)), at, at, end, comma))
         at = after if comma is None else skip_trivia(text, after + 1)
     return found
 
