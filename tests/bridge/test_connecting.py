@@ -90,6 +90,7 @@ def test_flags_that_cannot_work_end_the_command_with_the_reason(shared_machine):
         ("--url", "nonsense", "--token", "t"): "not a WebSocket URL",
         ("--token", "t", "--token-file", "f"): "not both",
         ("--token-file", "missing"): "Cannot read --token-file",
+        ("--token-file", "~.nobody/token"): "Cannot read --token-file",
         ("--consumer", "\udcff"): "not UTF-8",
         ("--gateway", "nope"): "no Gateway named 'nope'",
         ("--gateway", "", "--url", "ws://127.0.0.1:1", "--token", "t"): "--gateway needs a name",

@@ -1,5 +1,4 @@
 import json
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -13,6 +12,7 @@ from clawspan_common.errors import InvalidArgument
 from clawspan_common.hub_route import local_route, web_route
 from clawspan_common.origin import here
 from clawspan_common.rpc.peers import Peers
+from clawspan_common.settings import with_home
 
 if TYPE_CHECKING:
     from clawspan.v1.registry_clients_pb2_grpc import ClientConfigServiceAsyncStub
@@ -41,7 +41,7 @@ def export(
     """Print the enabled servers as another client's config, or merge them into it."""
     if agent == "":
         raise InvalidArgument("--agent is empty. Give it a value, or leave it out.")
-    file = file and Path(os.path.expanduser(file))  # noqa: PTH111 (it never raises)
+    file = file and with_home(file)
     target = file or (client_files.usual_file(client) if write else None)
 
     async def body(peers: Peers) -> pb.ExportServersResponse:

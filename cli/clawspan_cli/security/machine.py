@@ -20,7 +20,7 @@ from clawspan_common.rpc.endpoints import (
     is_loopback,
     split_address,
 )
-from clawspan_common.settings import PREFIX, setting, state_dir, switch
+from clawspan_common.settings import PREFIX, setting, state_dir, switch, with_home
 
 #: Certificates are public. Every other `_FILE` setting names a secret.
 _PUBLIC_FILES = [PREFIX + name for name in (tls.CERT, tls.CA, tls.CLIENT_CA)]
@@ -42,7 +42,7 @@ def _private_paths(origin: Origin) -> Iterator[Path]:
     yield from sorted(state_dir().glob("*"))
     for name, value in os.environ.items():
         if name.startswith(PREFIX) and name.endswith("_FILE") and name not in _PUBLIC_FILES:
-            yield from [Path(value).expanduser()] * bool(value)
+            yield from [with_home(value)] * bool(value)
 
 
 def check_settings() -> Iterator[Finding]:

@@ -10,6 +10,7 @@ from clawspan_common import files
 from clawspan_common.errors import FailedPrecondition, InvalidArgument, NotFound
 from clawspan_common.json5.editing import rewrite
 from clawspan_common.json5.reading import parse_object
+from clawspan_common.settings import with_home
 
 Servers = dict[str, Any]
 CLIENTS = ("claude", "gemini", "codex", "claude-desktop", "cursor", "vscode")
@@ -46,7 +47,7 @@ def read_servers(source: str) -> Found:
         usual_file(source) if source in CLIENTS else Path("/dev/stdin" if source == "-" else source)
     )
     name = "The input" if source == "-" else str(path)
-    text = files.read_text(Path(os.path.expanduser(path)))  # noqa: PTH111 (it never raises)
+    text = files.read_text(with_home(path))
     if text is None:
         raise NotFound(f"There is no file {path}. Give a file, or one of {', '.join(CLIENTS)}.")
     if path.suffix.lower() == ".toml" or _CODEX_TABLE.search(text):

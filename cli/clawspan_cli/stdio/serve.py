@@ -9,6 +9,7 @@ from clawspan_cli import gateway_options
 from clawspan_cli.invocation import comma_list
 from clawspan_cli.stdio.arguments import Parser, origin_for
 from clawspan_common.errors import InvalidArgument
+from clawspan_common.settings import with_home
 
 SUMMARY = "Offer OpenClaw's conversations to an MCP client, on stdio."
 
@@ -62,7 +63,7 @@ def bridge_options(arguments: Namespace) -> BridgeSession:
     origin = origin_for("bridge")
 
     def local_path(path: str | None) -> str:
-        return os.path.abspath(os.path.expanduser(path)) if path and origin else ""  # noqa: PTH100, PTH111
+        return os.path.abspath(with_home(path)) if path and origin else ""  # noqa: PTH100
 
     return BridgeSession(
         selection=gateway_options.selection(arguments.gateway, origin, address),

@@ -29,10 +29,15 @@ def secret_setting(name: str) -> str:
     return read_secret_file(path, f"{PREFIX}{name}_FILE") if path else value
 
 
+def with_home(path: str | Path) -> Path:
+    """With `~` expanded. `Path.expanduser` would raise for an unknown `~user`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def read_secret_file(path: str | Path, named_by: str) -> str:
     """The secret in a file, without the BOM and the newline that editors add."""
     try:
-        secret = Path(path).expanduser().read_text("utf-8-sig").strip()
+        secret = with_home(path).read_text("utf-8-sig").strip()
     except OSError as error:
         raise InvalidArgument(f"Cannot read {named_by} {path}: {error.strerror}.") from error
     except UnicodeDecodeError:
