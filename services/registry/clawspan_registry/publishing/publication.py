@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import shlex
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from clawspan.v1 import bridge_gateways_pb2 as gateways_pb
@@ -113,8 +114,9 @@ class Publication:
 
     async def _publish_in_place(self) -> None:
         snapshot = self._snapshot
-        left = await self._logged_in_by_openclaw_alone()
-        fronts = in_place.changed_fronts(snapshot, left)
+        fronts = in_place.changed_fronts(snapshot)
+        left = await self._logged_in_by_openclaw_alone(fronts)
+        fronts = {name: front for name, front in fronts.items() if name not in left}
         for name, front in fronts.items():
             entry = snapshot.entries[name]
             forms = (in_place.present_front(snapshot, name), front)
@@ -129,12 +131,12 @@ class Publication:
                 lambda now: (now.section, in_place.changed_fronts(now, left))
             )
 
-    async def _logged_in_by_openclaw_alone(self) -> list[str]:
+    async def _logged_in_by_openclaw_alone(self, changing: Iterable[str]) -> list[str]:
         """These work now, and would stop working behind the hub."""
         snapshot = self._snapshot
         direct = [
             snapshot.servers[name]
-            for name in in_place.changed_fronts(snapshot)
+            for name in changing
             if snapshot.servers[name].uses_oauth and not in_place.present_front(snapshot, name)
         ]
         statuses = await Logins(self._context.peers, snapshot, self._caller).statuses(direct)
@@ -220,7 +222,8 @@ class Publication:
 
 
 def _servers_in(payload: dict[str, Any], view: str) -> dict[str, Any]:
-    return dict((payload.get(view) or {}).get("mcp", {}).get("servers", {}))
+    servers: dict[str, Any] = (payload.get(view) or {}).get("mcp", {}).get("servers", {})
+    return servers
 
 
 def _unexpanded(payload: dict[str, Any], name: str) -> Entry | None:
