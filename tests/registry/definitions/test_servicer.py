@@ -80,6 +80,13 @@ async def test_the_whole_section_is_saved_by_its_revision(registry):
         await registry.call("SetConfig", path="mcp", value_json="{}", revision=read.revision)
 
 
+async def test_an_origin_may_be_in_punycode_and_end_in_one_slash(on_file):
+    path = "mcp.apps.sandboxOrigin"
+    await on_file.call("SetConfig", path=path, value_json='"https://xn--strae-oqa.example/"')
+    with pytest.raises(InvalidArgument, match="without a path"):
+        await on_file.call("SetConfig", path=path, value_json='"https://a.example//"')
+
+
 async def test_each_fault_of_a_section_has_its_place(on_file):
     text = "{servers: {a: {args: [1]}, b: {url: 'ftp://h'}}}"
     with pytest.raises(InvalidArgument) as caught:
@@ -117,6 +124,7 @@ async def test_keys_are_reached_by_their_paths(on_file):
         ("a", '{"url": "${UNSET}"}', "no value for"),
         ("a", '{"url": "http://192.168.1.300:3000/mcp"}', "https URL"),
         ("a", '{"url": "http://127.0.0.1.8080/mcp"}', "https URL"),
+        ("a", '{"url": "http://xn--a/mcp"}', "https URL"),
         ("a", '{"env": {"$include": "/etc/passwd"}}', "by hand"),
         ("a", '{"env": {"A": {"source": "env", "id": "A"}}}', "string, number or boolean"),
         ("a", '{"requestTimeoutMs": 1e999}', "not finite"),

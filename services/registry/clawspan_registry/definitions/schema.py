@@ -46,6 +46,9 @@ def _url(value: Any, schemes: tuple[str, ...] = ("http", "https")) -> SplitResul
             import socket
 
             socket.inet_aton(host.removesuffix("."))  # It takes the same short forms, as 127.1.
+        encoded = (label[4:] for label in (host or "").split(".") if label.startswith("xn--"))
+        if not all(label.encode().decode("punycode").isprintable() for label in encoded):
+            return None
     except (ValueError, OSError):
         return None
     return url if url.scheme in schemes and host and not NOT_IN_HOST.search(host) else None
@@ -53,7 +56,9 @@ def _url(value: Any, schemes: tuple[str, ...] = ("http", "https")) -> SplitResul
 
 def _is_origin(value: Any) -> bool:
     url = _url(value)
-    return bool(url and not (url.path.strip("/") or url.query or url.fragment or url.username))
+    return bool(
+        url and not (url.path.removeprefix("/") or url.query or url.fragment or url.username)
+    )
 
 
 def _one_of(*values: str) -> Rule:
