@@ -28,7 +28,7 @@ def test_any_json_survives_parsing_on_one_line():
             rng.choices(["\n", "\r", "\\", "ud83d", "😀", "\ud83d ", " \ude00", '"'], k=6)
         )
         frame = json.dumps({"jsonrpc": "2.0", "id": 1, "result": {"a": [text]}}, indent=1)
-        result = bytes(jsonrpc.parse(frame.replace("\n", "\r\n").encode()).result)
+        result = jsonrpc.encode(jsonrpc.parse(frame.replace("\n", "\r\n").encode()).result)
         assert len(result.splitlines()) == 1
         assert json.loads(result) == {"a": [text.translate({0xD83D: "\ufffd", 0xDE00: "\ufffd"})]}
 

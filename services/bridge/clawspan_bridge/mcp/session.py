@@ -115,7 +115,7 @@ class ChatSession(Session):
         channel = {"experimental": claude.CAPABILITIES} if self._channel else {}
         return {"tools": {}, "resources": {"subscribe": True}, **channel}
 
-    async def answer(self, request: Request) -> Json | msgspec.Raw:
+    async def answer(self, request: Request) -> Json:
         match request.message.method:
             case "tools/call":
                 return await self._call_tool(request)

@@ -8,6 +8,8 @@ from msgspec import UNSET, Raw, UnsetType
 from clawspan_common.surrogates import without_half_pairs
 
 Json = dict[str, Any]
+#: An object whose values are still raw. Routing needs no more, so a frame is read only once.
+Fields = dict[str, Raw]
 RequestId = int | str
 Shape = TypeVar("Shape")
 
@@ -34,20 +36,32 @@ class Failure(msgspec.Struct, omit_defaults=True):
     data: Any = None
 
 
+#: MCP allows only an object. The rest is let in so that its refusal can name the request.
+_Body = Fields | list[Raw] | str | int | float | bool | None
+_Meta: Any = Json | None
+
+
 class Message(msgspec.Struct):
     """A request has `method` and `id`, a notification only `method`, a response no `method`."""
 
     jsonrpc: Literal["2.0"]
     id: RequestId | UnsetType | None = UNSET
     method: str = ""
-    params: Raw = Raw()
-    result: Raw = Raw()
+    params: _Body = {}
+    result: _Body | UnsetType = UNSET
     error: Failure | None = None
     #: The web service adds a stateless call's `Mcp-Param-*` headers.
     headers: dict[str, str] | None = msgspec.field(name="clawspan/headers", default=None)
 
+    def fields(self) -> Fields:
+        """The params."""
+        return self.params if isinstance(self.params, dict) else self.params_as(Fields)
+
+    def meta(self) -> Json:
+        return self.part_as(self.fields().get("_meta", b"null"), _Meta) or {}
+
     def params_as(self, shape: type[Shape]) -> Shape:
-        return self.part_as(self.params or b"{}", shape)
+        return self.part_as(encode(self.params), shape)
 
     def part_as(self, part: Raw | bytes, shape: type[Shape]) -> Shape:
         """Decode a piece of the params without another pass over all of them."""

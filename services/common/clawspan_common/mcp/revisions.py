@@ -1,7 +1,5 @@
 """MCP's two eras: revisions that open with `initialize`, and those that need no handshake."""
 
-import msgspec
-
 from clawspan_common.mcp.jsonrpc import Json
 
 HANDSHAKE_REVISIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
@@ -37,16 +35,8 @@ _CACHEABLE = {
 }
 
 
-class Envelope(msgspec.Struct):
-    """What each request of the stateless era says about its client."""
-
-    meta: Json = msgspec.field(name="_meta", default_factory=dict)
-
-
-def stateless_result(method: str, result: Json | msgspec.Raw, server_info: Json) -> Json:
+def stateless_result(method: str, result: Json, server_info: Json) -> Json:
     """Add what the stateless era demands of a result, keeping whatever it already says."""
-    if isinstance(result, msgspec.Raw):
-        result = msgspec.json.decode(result, type=dict[str, msgspec.Raw])
     required: Json = {"resultType": "complete", "_meta": {SERVER_INFO_KEY: server_info}}
     if method in _CACHEABLE:
         required |= {"ttlMs": 0, "cacheScope": "private"}

@@ -11,7 +11,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import msgspec
-from msgspec import UNSET, Raw
+from msgspec import UNSET
 
 from clawspan.v1.session_pb2 import Open
 from clawspan_common import VERSION
@@ -111,7 +111,7 @@ class Session:
     async def introduce(self, request: Request) -> None:
         """Runs before `capabilities` and `instructions` are read for a client."""
 
-    async def answer(self, request: Request) -> Json | Raw:
+    async def answer(self, request: Request) -> Json:
         """The result of a request. It is cancelled when the client cancels or leaves."""
         raise RpcError(jsonrpc.METHOD_NOT_FOUND, f"Method not found: {request.message.method}")
 
@@ -196,7 +196,7 @@ class Session:
             await asyncio.wait(running, timeout=grace)
 
     def _take_response(self, message: Message) -> None:
-        if not message.result and not message.error:
+        if message.result is UNSET and not message.error:
             raise RpcError(jsonrpc.INVALID_REQUEST, "A message needs a method, result or error.")
         reply = self._asked.get(message.id) if isinstance(message.id, str) else None
         if reply and not reply.done():
@@ -252,7 +252,7 @@ class Session:
             probing = message.method == "server/discover"
             code = jsonrpc.METHOD_NOT_FOUND if probing else jsonrpc.INVALID_REQUEST
             raise RpcError(code, "This server starts with `initialize`.")
-        meta = message.params_as(revisions.Envelope).meta
+        meta = message.meta()
         revision, able = meta.get(revisions.VERSION_KEY), meta.get(revisions.CAPABILITIES_KEY)
         complete = isinstance(revision, str) and isinstance(able, dict)
         if not complete and message.method != "initialize":
@@ -298,7 +298,7 @@ class Session:
                 f"{MAX_BACKLOG_BYTES >> 20} MiB unread. Make fewer large requests at once."
             )
 
-    async def _dispatch(self, request: Request) -> Json | Raw:
+    async def _dispatch(self, request: Request) -> Json:
         match request.message.method, self.stateless:
             case "initialize", False:
                 opening = {"protocolVersion": self.state.revision, "serverInfo": self._info()}

@@ -3,7 +3,6 @@
 from functools import partial
 
 import msgspec
-from msgspec import Raw
 
 from clawspan_common.errors import FailedPrecondition, NotFound
 from clawspan_common.mcp import jsonrpc
@@ -24,7 +23,7 @@ def read_only() -> FailedPrecondition:
     )
 
 
-async def relay(view: View, method: str, params: Json) -> Json | Raw:
+async def relay(view: View, method: str, params: Json) -> Json:
     """The App's rights are checked again afterwards, so that none outlasts its withdrawal."""
     result = await _answer(view, await _server(view), method, params)
     if method != "tools/call":  # A call has had its effect, which the App should know.
@@ -40,7 +39,7 @@ async def _server(view: View) -> Server:
     raise read_only()
 
 
-async def _answer(view: View, server: Server, method: str, params: Json) -> Json | Raw:
+async def _answer(view: View, server: Server, method: str, params: Json) -> Json:
     params.pop("_meta", None)  # It would speak for the hub, not for the App.
     if method == "tools/call":
         return await _call(view, server, params)
@@ -57,7 +56,7 @@ async def _answer(view: View, server: Server, method: str, params: Json) -> Json
     return await forward(server, method, params, None)
 
 
-async def _call(view: View, server: Server, params: Json) -> Raw:
+async def _call(view: View, server: Server, params: Json) -> Json:
     name = str(msgspec.json.decode(params.get("name", b'""')))
     with calls.audited(view.toolbox, name, via=f"app {view.descriptor.uri}") as action:
         if not (tool := (await server.offer()).app_tools.get(name)):

@@ -79,7 +79,7 @@ class Views:
             tool,
             document,
             jsonrpc.encode(params.get("arguments", {})),
-            bytes(outcome.result),
+            jsonrpc.encode(outcome.result),
             toolbox,
             server.runtime.plan.key,
             time.time() + LEASE_SECONDS,

@@ -3,12 +3,11 @@
 from functools import partial
 from typing import NamedTuple
 
-import msgspec
 from msgspec import Raw
 
 from clawspan_common.audit import Action
 from clawspan_common.errors import ClawspanError, NotFound
-from clawspan_common.mcp.jsonrpc import Json
+from clawspan_common.mcp.jsonrpc import Fields, Json
 from clawspan_common.metrics import Counter
 from clawspan_registry.hub import mirrored, utilities
 from clawspan_registry.hub.toolbox import Server, Toolbox
@@ -22,19 +21,12 @@ UNKNOWN_TOOL = "UNKNOWN_TOOL"
 class Outcome(NamedTuple):
     server: Server
     tool: Item
-    result: Raw
+    result: Fields
     is_error: bool
 
 
-class _Verdict(msgspec.Struct, rename="camel"):
-    is_error: object = False
-
-
-_read_verdict = msgspec.json.Decoder(_Verdict).decode
-
-
-def reports_error(result: Raw) -> bool:
-    return _read_verdict(result).is_error is True
+def reports_error(result: Fields) -> bool:
+    return result.get("isError") == Raw(b"true")
 
 
 def audited(toolbox: Toolbox, name: str, via: str = "") -> Action:

@@ -15,7 +15,7 @@ from clawspan.v1 import session_pb2
 from clawspan.v1.session_pb2 import AttachRequest, AttachResponse, Frame, Open
 from clawspan_common.errors import ClawspanError, Unavailable
 from clawspan_common.mcp import jsonrpc
-from clawspan_common.mcp.jsonrpc import Json, RpcError
+from clawspan_common.mcp.jsonrpc import Fields, Json, RpcError
 from clawspan_common.mcp.session import Session
 from clawspan_common.rpc.peers import Peers
 
@@ -42,7 +42,7 @@ class Channels:
             verbose=opening.verbose,
         )
         self._ids = itertools.count(1)
-        self._waiting: dict[int, tuple[Frame, asyncio.Future[Raw]]] = {}
+        self._waiting: dict[int, tuple[Frame, asyncio.Future[Fields]]] = {}
         self._outgoing = asyncio.Queue[AttachRequest]()
         self._attached = asyncio.Event()
         self._error: ClawspanError | None = None
@@ -61,15 +61,16 @@ class Channels:
 
     async def tools(self) -> dict[str, Raw]:
         if self._tools is None:
-            page = msgspec.json.decode(await self.request("tools/list", {}), type=_Tools)
-            self._tools = {msgspec.json.decode(raw, type=_Named).name: raw for raw in page.tools}
+            page = await self.request("tools/list", {})
+            tools = msgspec.json.decode(page["tools"], type=list[Raw])
+            self._tools = {msgspec.json.decode(raw, type=_Named).name: raw for raw in tools}
         return self._tools
 
     async def request(
         self, method: str, params: object, number: int = 0, *, repeated: bool = False
-    ) -> Raw:
+    ) -> Fields:
         await self.opened()
-        request_id, answer = next(self._ids), asyncio.Future[Raw]()
+        request_id, answer = next(self._ids), asyncio.Future[Fields]()
         data = jsonrpc.request(request_id, method, params)
         frame = Frame(number=number, data=data, repeated=repeated)
         self._waiting[request_id] = frame, answer
@@ -147,7 +148,7 @@ class Channels:
                 return
             if error := message.error:
                 answer.set_exception(RpcError(error.code, error.message, error.data))
-            else:
+            elif isinstance(message.result, dict):
                 answer.set_result(message.result)
 
     def _fail(self, error: ClawspanError) -> None:
@@ -163,10 +164,6 @@ class Channels:
 class Introduction(msgspec.Struct):
     capabilities: Json = {}
     instructions: str = ""
-
-
-class _Tools(msgspec.Struct):
-    tools: list[Raw]
 
 
 class _Named(msgspec.Struct):

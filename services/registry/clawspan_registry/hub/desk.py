@@ -4,7 +4,6 @@ import math
 import time
 
 import msgspec
-from msgspec import Raw
 
 from clawspan.v1.origin_pb2 import Origin
 from clawspan.v1.registry_hub_pb2 import (
@@ -17,7 +16,7 @@ from clawspan.v1.registry_hub_pb2 import (
 from clawspan.v1.registry_session_pb2 import HubSession
 from clawspan_common.errors import FailedPrecondition, InvalidArgument
 from clawspan_common.mcp import jsonrpc
-from clawspan_common.mcp.jsonrpc import RpcError
+from clawspan_common.mcp.jsonrpc import Fields, RpcError
 from clawspan_common.rpc.access import Caller
 from clawspan_registry.apps.views import LEASE_SECONDS, Views
 from clawspan_registry.hub import calls
@@ -65,7 +64,7 @@ class Desk:
                 f"{request.server} refused the call: {error.message}", reason="SERVER_REFUSED"
             ) from None
         return CallToolResponse(
-            result_json=as_text(outcome.result),
+            result_json=as_text(jsonrpc.encode(outcome.result)),
             is_error=outcome.is_error,
             view_id=await self._views.open(toolbox, outcome, params),
         )
@@ -81,14 +80,14 @@ class Desk:
             self._pool.unwatch(self._sweep)
 
 
-def json_object(text: str, what: str) -> dict[str, Raw]:
+def json_object(text: str, what: str) -> Fields:
     try:
-        return msgspec.json.decode(jsonrpc.one_line(text.encode()) or b"{}", type=dict[str, Raw])
+        return msgspec.json.decode(jsonrpc.one_line(text.encode()) or b"{}", type=Fields)
     except (ValueError, RecursionError) as error:
         raise InvalidArgument(f'{what} must be a JSON object, like {{"a": 1}}: {error}.') from None
 
 
-def as_text(document: Raw | bytes) -> str:
+def as_text(document: bytes) -> str:
     return str(document, errors="replace")
 
 

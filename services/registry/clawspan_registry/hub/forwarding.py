@@ -4,11 +4,10 @@ import asyncio
 from collections.abc import Callable, Iterable
 
 import msgspec
-from msgspec import Raw
 
 from clawspan_common.errors import ClawspanError
 from clawspan_common.mcp import jsonrpc
-from clawspan_common.mcp.jsonrpc import Json, Message, RpcError
+from clawspan_common.mcp.jsonrpc import Fields, Json, Message, RpcError
 from clawspan_registry.hub.listing import owners_of
 from clawspan_registry.hub.toolbox import Server, Toolbox
 from clawspan_registry.upstream.channel import Listener
@@ -24,18 +23,18 @@ class _Completion(msgspec.Struct):
     ref: Json
 
 
-async def forward(server: Server, method: str, params: Json, listener: Listener | None) -> Raw:
+async def forward(server: Server, method: str, params: Json, listener: Listener | None) -> Fields:
     return await server.runtime.run(lambda link: link.request(method, params, listener))
 
 
-async def get_prompt(toolbox: Toolbox, message: Message, params: Json, listener: Listener) -> Raw:
+async def get_prompt(toolbox: Toolbox, message: Message, params: Json, listener: Listener) -> Json:
     server, name = await _prompt(toolbox, message.params_as(_Subject).name)
     return await forward(server, message.method, params | {"name": name}, listener)
 
 
 async def read_resource(
     toolbox: Toolbox, message: Message, params: Json, listener: Listener
-) -> Raw:
+) -> Json:
     uri = message.params_as(_Subject).uri
     refusals = []
     for server in await owners_of(toolbox, uri):
@@ -50,9 +49,7 @@ async def read_resource(
     )
 
 
-async def complete(
-    toolbox: Toolbox, message: Message, params: Json, listener: Listener
-) -> Json | Raw:
+async def complete(toolbox: Toolbox, message: Message, params: Json, listener: Listener) -> Json:
     subject = message.params_as(_Completion).ref
     if subject.get("type") == "ref/prompt":
         server, name = await _prompt(toolbox, str(subject.get("name")))

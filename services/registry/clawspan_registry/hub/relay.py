@@ -3,9 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any
-
-from msgspec import Raw
 
 from clawspan_common.mcp import jsonrpc, revisions
 from clawspan_common.mcp.jsonrpc import Json, RequestId, RpcError
@@ -21,9 +18,7 @@ _ENVELOPE = (
     revisions.CLIENT_INFO_KEY,
     revisions.LOG_LEVEL_KEY,
 )
-_Fields = dict[str, Raw]
-_Meta: Any = Json | None
-Work = Callable[[Json, Listener], Awaitable[Json | Raw]]
+Work = Callable[[Json, Listener], Awaitable[Json]]
 
 
 class SessionClient(Client):
@@ -40,10 +35,10 @@ class SessionClient(Client):
         self._owed: set[tuple[str, str]] = set()
         self._paying: asyncio.Task[None] | None = None
 
-    async def serve(self, request: Request, work: Work) -> Json | Raw:
+    async def serve(self, request: Request, work: Work) -> Json:
         """Run `work` with the request's params, of which only `_meta` is decoded."""
-        params: Json = request.message.params_as(_Fields)
-        meta: Json = request.message.part_as(params.pop("_meta", b"null"), _Meta) or {}
+        params: Json = dict(request.message.fields())
+        meta = request.message.meta() if params.pop("_meta", None) else {}
         if passed := {key: value for key, value in meta.items() if key not in _ENVELOPE}:
             params["_meta"] = passed
         call = _Call(self, request.id, meta)

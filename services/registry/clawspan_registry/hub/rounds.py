@@ -28,7 +28,7 @@ class _Retry(msgspec.Struct, rename="camel"):
 class Round:
     """One call, through all the client's requests that belong to it."""
 
-    def __init__(self, work: Awaitable[Json | Raw]) -> None:
+    def __init__(self, work: Awaitable[Json]) -> None:
         self.task = asyncio.ensure_future(work)
         self.task.add_done_callback(self._ended)
         self.expiry: asyncio.TimerHandle | None = None
@@ -56,7 +56,7 @@ class Round:
             await self._news.wait()
         return {key: question for key, (question, _) in self._questions.items()}
 
-    def _ended(self, task: asyncio.Future[Json | Raw]) -> None:
+    def _ended(self, task: asyncio.Future[Json]) -> None:
         if not task.cancelled():
             task.exception()  # The client may never come back for it.
             self._news.set()
@@ -87,7 +87,7 @@ class Rounds:
         found.take(retry.input_responses or {})
         return found
 
-    async def outcome(self, current: Round) -> Json | Raw:
+    async def outcome(self, current: Round) -> Json:
         """The call's result, or the questions that it is waiting on."""
         self.open.append(current)
         try:

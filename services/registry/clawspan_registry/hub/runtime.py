@@ -7,8 +7,6 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import nullcontext, suppress
 from typing import Any, NamedTuple, TypeVar
 
-from msgspec import Raw
-
 from clawspan_common.errors import (
     ClawspanError,
     DeadlineExceeded,
@@ -16,7 +14,7 @@ from clawspan_common.errors import (
     LimitExceeded,
     Unavailable,
 )
-from clawspan_common.mcp.jsonrpc import Json, RpcError
+from clawspan_common.mcp.jsonrpc import Fields, Json, RpcError
 from clawspan_registry.hub import health
 from clawspan_registry.hub.audience import Audience
 from clawspan_registry.hub.cache import CatalogCache
@@ -96,7 +94,7 @@ class Runtime:
         await self._connect()
         return await self.described()
 
-    async def call_tool(self, params: Json, listener: Listener | None) -> Raw:
+    async def call_tool(self, params: Json, listener: Listener | None) -> Fields:
         """The tool runs at most once, whatever happens."""
         return await self.run(lambda link: link.request("tools/call", params, listener), tool=True)
 

@@ -23,7 +23,7 @@ from clawspan_registry.hub.relay import SessionClient
 from clawspan_registry.hub.runtime import HUB_NAME
 from clawspan_registry.hub.toolbox import Toolbox, checked_definitions
 from clawspan_registry.upstream.catalog import LISTINGS, TOOLS
-from clawspan_registry.upstream.channel import Listener
+from clawspan_registry.upstream.channel import Listener, decoded
 
 #: The bridge's tool that a view's "Open App" action is added to, and the key that carries it.
 REPLY_TOOL, ACTION_KEY = "messages_send", "clawspan/action"
@@ -95,7 +95,7 @@ class Hub(Session):
         """Starts no server, so the instructions are those of the catalogs that are cached."""
         if self._channels:
             said = await self._channels.request("initialize", request.message.params)
-            self._bridge = msgspec.json.decode(said, type=Introduction)
+            self._bridge = decoded(said, Introduction, "the handshake")
         toolbox = await self._current()
         servers = [] if self._options.search else list(toolbox.servers.values())
         catalogs = await asyncio.gather(*(server.runtime.known() for server in servers))
@@ -106,7 +106,7 @@ class Hub(Session):
         ]
         self.instructions = "\n\n".join(filter(None, [self._bridge.instructions, *parts]))
 
-    async def answer(self, request: Request) -> Json | Raw:
+    async def answer(self, request: Request) -> Json:
         method = request.message.method
         if method == "tools/call":
             return await self._client.serve(request, partial(self._call, request))
@@ -125,7 +125,7 @@ class Hub(Session):
                 if server.runtime.connection and "roots" in server.runtime.plan.abilities:
                     server.runtime.connection.channel.notify(message.method, {})
         elif self._channels:
-            self._channels.notify(message.method, message.params or {}, self.frame_number)
+            self._channels.notify(message.method, message.params, self.frame_number)
 
     async def subscriptions_changed(self) -> None:
         if not self._closed:
@@ -183,7 +183,7 @@ class Hub(Session):
                 return await self._channels.tools()
         return {}
 
-    async def _call(self, request: Request, params: Json, listener: Listener) -> Json | Raw:
+    async def _call(self, request: Request, params: Json, listener: Listener) -> Json:
         name = request.message.part_as(params.get("name", b"null"), str)
         try:
             if self._channels and name in await self._bridge_tools():
@@ -212,7 +212,7 @@ class Hub(Session):
 
     async def _call_bridge(
         self, channels: Channels, request: Request, name: str, params: Json
-    ) -> Raw:
+    ) -> Json:
         view, sent = "", False
         if name == REPLY_TOOL:
             view, self._unoffered_view = self._unoffered_view, ""
@@ -248,7 +248,7 @@ class Hub(Session):
             self._subscribing = asyncio.create_task(self.subscriptions_changed())
 
 
-async def _find(toolbox: Toolbox, wanted: search.Find) -> Raw:
+async def _find(toolbox: Toolbox, wanted: search.Find) -> Json:
     offers = await listing.gather_offers(toolbox)
     tools = {name: tool for offer in offers.values() for name, tool in offer.tools.items()}
     names = search.ranked(tools, wanted.query)

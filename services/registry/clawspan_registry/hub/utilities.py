@@ -5,7 +5,7 @@ from msgspec import Raw
 
 from clawspan_common.errors import InvalidArgument
 from clawspan_common.mcp import jsonrpc
-from clawspan_common.mcp.jsonrpc import Json, Shape
+from clawspan_common.mcp.jsonrpc import Fields, Json, Shape
 from clawspan_registry.upstream.catalog import PROMPTS, RESOURCES, TEMPLATES, Item, read_listing
 from clawspan_registry.upstream.channel import Listener
 from clawspan_registry.upstream.connection import Connection
@@ -57,17 +57,17 @@ def arguments_of(params: Json, shape: type[Shape]) -> Shape:
         raise InvalidArgument(f"The arguments do not fit the tool's schema: {error}.") from None
 
 
-def data_result(data: object) -> Raw:
+def data_result(data: object) -> Fields:
     text = jsonrpc.encode(data)
     content = [{"type": "text", "text": text.decode(errors="replace")}]
-    return Raw(jsonrpc.encode({"content": content, "structuredContent": Raw(text)}))
+    return {"content": Raw(jsonrpc.encode(content)), "structuredContent": Raw(text)}
 
 
 def error_result(text: str) -> Json:
     return {"content": [{"type": "text", "text": text}], "isError": True}
 
 
-async def run(name: str, params: Json, listener: Listener | None, connection: Connection) -> Raw:
+async def run(name: str, params: Json, listener: Listener | None, connection: Connection) -> Fields:
     if name == "resources_read":
         uri = arguments_of(params, _Read).uri
         return data_result(await connection.request("resources/read", {"uri": uri}, listener))

@@ -125,12 +125,9 @@ async def _read_pages(connection: Connection, listing: Listing) -> list[Raw]:
     cursors: list[object] = []
     size = 0
     while True:
-        result = await connection.request(
-            listing.method, {"cursor": cursors[-1]} if cursors else {}
-        )
-        page = decoded(result, dict[str, Raw], listing.method)
+        page = await connection.request(listing.method, {"cursor": cursors[-1]} if cursors else {})
         found += decoded(page.get(listing.items, b"[]"), _Page, listing.method) or []
-        size += len(result)
+        size += sum(map(len, page.values()))
         if len(found) > MAX_ITEMS or size > MAX_LISTING_BYTES or len(cursors) >= MAX_PAGES:
             raise LimitExceeded(
                 f"Its {listing.method} has over {MAX_ITEMS} items, {MAX_PAGES} pages or "

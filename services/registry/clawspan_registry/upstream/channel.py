@@ -14,7 +14,7 @@ from msgspec import UNSET, Raw
 
 from clawspan_common.errors import ClawspanError, DeadlineExceeded, Unavailable
 from clawspan_common.mcp import jsonrpc
-from clawspan_common.mcp.jsonrpc import Json, Message, RequestId, RpcError, Shape
+from clawspan_common.mcp.jsonrpc import Fields, Json, Message, RequestId, RpcError, Shape
 from clawspan_registry.upstream.launch import Launch
 from clawspan_registry.upstream.transport import Transport
 
@@ -59,7 +59,7 @@ class _Pending:
     __slots__ = ("answer", "deadline", "listener", "questions", "timeout", "timer", "token")
 
     def __init__(self, listener: Listener | None, timeout: float) -> None:
-        self.answer = asyncio.Future[Raw]()
+        self.answer = asyncio.Future[Fields]()
         self.listener, self.timeout = listener, timeout
         self.deadline = time.monotonic() + timeout
         self.timer: asyncio.TimerHandle | None = None
@@ -94,7 +94,7 @@ class Channel:
         timeout: float,
         listener: Listener | None = None,
         headers: Mapping[str, str] | None = None,
-    ) -> Raw:
+    ) -> Fields:
         """The result, or the server's `RpcError`. Progress renews `timeout`; 0 means none."""
         if self.error:
             raise self.error
@@ -221,7 +221,7 @@ class Channel:
         if error := message.error:
             self.failed(key, RpcError(error.code, self.launch.hide(error.message), error.data))
         elif self.awaits(key):
-            if bytes(memoryview(message.result)[:1]) == b"{":
+            if isinstance(message.result, dict):
                 self._pending[key].answer.set_result(message.result)
             else:
                 self.failed(key, _bad_answer("its result is not an object"))
@@ -281,7 +281,7 @@ class Channel:
         for pending in causes:
             pending.questions += 1
         try:
-            result = await self.host.asked(message.method, message.params or {}, _listeners(causes))
+            result = await self.host.asked(message.method, message.params, _listeners(causes))
             self._send(jsonrpc.success(key, result))
             self._answered_at = time.monotonic()
         except RpcError as error:
@@ -292,9 +292,10 @@ class Channel:
                 pending.deadline = time.monotonic() + pending.timeout
 
 
-def decoded(result: Raw | bytes, shape: type[Shape], what: str) -> Shape:
+def decoded(result: Fields | Raw | bytes, shape: type[Shape], what: str) -> Shape:
     try:
-        return msgspec.json.decode(result, type=shape)
+        text = jsonrpc.encode(result) if isinstance(result, dict) else result
+        return msgspec.json.decode(text, type=shape)
     except (ValueError, RecursionError) as error:
         raise _bad_answer(f"in {what}, {error}") from None
 

@@ -10,7 +10,7 @@ from msgspec import Raw
 from clawspan_common import VERSION
 from clawspan_common.errors import ClawspanError, DeadlineExceeded, FailedPrecondition
 from clawspan_common.mcp import revisions
-from clawspan_common.mcp.jsonrpc import Json, RpcError
+from clawspan_common.mcp.jsonrpc import Fields, Json, RpcError
 from clawspan_common.mcp.revisions import HANDSHAKE_REVISIONS, STATELESS_REVISIONS
 from clawspan_registry.upstream.channel import Channel, Host, Listener, decoded
 from clawspan_registry.upstream.launch import Launch
@@ -38,7 +38,6 @@ class _Question(msgspec.Struct):
 
 
 class _Round(msgspec.Struct, rename="camel"):
-    result_type: str = "complete"
     input_requests: dict[str, _Question] | None = None
     request_state: str | None = None
 
@@ -71,16 +70,16 @@ class Connection:
                 f"MCP, or raise `connectionTimeoutMs`.{self.channel.transport.last_words()}"
             ) from None
 
-    async def request(self, method: str, params: Json, listener: Listener | None = None) -> Raw:
+    async def request(self, method: str, params: Json, listener: Listener | None = None) -> Fields:
         """The result, or the server's `RpcError`. `params["_meta"]`, if there, is a dict."""
         if not self.stateless:
             return await self.channel.request(method, params, self.launch.request_timeout, listener)
         resumption: Json = {}
         for _ in range(MAX_ROUNDS):
             result = await self._request_stateless(method, params | resumption, listener)
-            state = decoded(result, _Round, method)
-            if state.result_type != "input_required":
+            if decoded(result.get("resultType", b'"complete"'), str, method) != "input_required":
                 return result
+            state = decoded(result, _Round, method)
             callers = [listener] if listener else []
             answers = {
                 key: await self.channel.host.asked(question.method, question.params, callers)
@@ -170,7 +169,7 @@ class Connection:
         self.stateless = True
         self._listen()
 
-    def _take_introduction(self, result: Raw) -> _Introduction:
+    def _take_introduction(self, result: Fields) -> _Introduction:
         said = decoded(result, _Introduction, "the handshake")
         self.capabilities, self.instructions = said.capabilities or {}, said.instructions or ""
         self.server_name = str((said.server_info or {}).get("name", ""))
@@ -178,7 +177,7 @@ class Connection:
 
     async def _request_stateless(
         self, method: str, params: Json, listener: Listener | None = None
-    ) -> Raw:
+    ) -> Fields:
         envelope: Json = {
             revisions.VERSION_KEY: STATELESS_REVISIONS[-1],
             revisions.CAPABILITIES_KEY: self._abilities,

@@ -21,11 +21,6 @@ ERROR_STATUSES = {
 _NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
 
 
-class _Params(revisions.Envelope):
-    name: object = None
-    uri: object = None
-
-
 def require_served(revision: str) -> None:
     if revision not in revisions.STATELESS_REVISIONS:
         served = [*revisions.STATELESS_REVISIONS, *reversed(revisions.HANDSHAKE_REVISIONS)]
@@ -35,14 +30,15 @@ def require_served(revision: str) -> None:
 
 def capabilities_of(request: Message, header: Callable[[bytes], str]) -> bytes:
     """What the client can do, in one spelling. Raises if the headers disagree with the body."""
-    params = request.params_as(_Params)
-    able: Json | None = params.meta.get(revisions.CAPABILITIES_KEY)
-    if revisions.VERSION_KEY not in params.meta or not isinstance(able, dict):
+    meta = request.meta()
+    able: Json | None = meta.get(revisions.CAPABILITIES_KEY)
+    if revisions.VERSION_KEY not in meta or not isinstance(able, dict):
         keys = f"{revisions.VERSION_KEY} and {revisions.CAPABILITIES_KEY}"
         raise RpcError(jsonrpc.INVALID_PARAMS, f"Put {keys} in params._meta.")
-    expected = {"MCP-Protocol-Version": params.meta[revisions.VERSION_KEY]}
+    expected = {"MCP-Protocol-Version": meta[revisions.VERSION_KEY]}
     expected["Mcp-Method"] = request.method
-    if request.method in _NAMED_BY and (name := getattr(params, _NAMED_BY[request.method])):
+    named = request.fields().get(_NAMED_BY[request.method]) if request.method in _NAMED_BY else None
+    if named and (name := request.part_as(named, object)):
         expected["Mcp-Name"] = name
     for field, value in expected.items():
         if _unwrap(header(field.lower().encode())) != value:
