@@ -6,10 +6,13 @@ import logging
 import signal
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
+from pathlib import Path
 from types import ModuleType
 
 from clawspan.v1 import session_pb2
 from clawspan_cli.compose import composed
+from clawspan_cli.direct.listener import Listener
+from clawspan_common.memory import reuse_freed_memory
 from clawspan_common.rpc.server import Server
 from clawspan_common.rpc.service import Context, Service
 
@@ -30,10 +33,14 @@ async def host(
     *,
     web: str = "",
     metrics: str = "",
+    direct: Path | None = None,
     operated: bool = False,
     grace: float = DRAIN_SECONDS,
 ) -> None:
-    """`web` and `metrics` are HTTP addresses. `operated` adds health and reflection."""
+    """`web` and `metrics` are HTTP addresses, and `direct` is a socket for local pumps.
+
+    `operated` adds health and reflection.
+    """
     async with composed(hosted=names) as context, AsyncExitStack() as stack:
         context.deployed = any(not address.startswith("unix:") for address in addresses)
         peers = context.peers
@@ -53,12 +60,18 @@ async def host(
             await operation.prepare(server, services.values(), servicers)
             work.append(operation.run)
             drains.append(operation.drain)
+        if direct:  # First, since clients take the gRPC socket as the sign that all is ready.
+            listener = Listener(peers.tunnel, server)
+            await listener.start(direct)
+            stack.push_async_callback(listener.stop, 0)
+            drains.append(listener.stop)
         bound = await server.start()
         stack.push_async_callback(server.stop, 0)
         if web:
             bound.append(await services["web"].listen(web))
         if metrics:
             bound.append(await operation.listen(metrics))
+        reuse_freed_memory()
         gc.freeze()  # What start-up made lives for good, so the collector need not walk it.
         # A full collection stops 1,000 sessions for 0.1 s, so it comes a tenth as often as usual.
         gc.set_threshold(700, 10, 100)

@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from tests.support.machine import Machine
+from tests.support.mcp_client import StdioClient
 from tests.support.peers import program
 from tests.support.waiting import until
 
@@ -66,6 +67,18 @@ def test_an_idle_daemon_exits(machine):
     machine.run("up", env={"CLAWSPAN_IDLE_SECONDS": "0.1"})
     until(lambda: not processes(machine))
     assert "idle for" in machine.run("logs").stdout
+
+
+def test_a_daemon_is_not_idle_while_a_silent_client_is_attached(machine, tmp_path):
+    client = StdioClient(machine.spawn("hub", env={"CLAWSPAN_IDLE_SECONDS": "1"}))
+    client.initialize()
+    before = machine.run("logs").stdout
+    with Machine(tmp_path / "other") as unused:  # Its exit shows that the limit has passed.
+        unused.run("up", env={"CLAWSPAN_IDLE_SECONDS": "2"})
+        until(lambda: not processes(unused))
+    assert machine.run("logs").stdout == before
+    assert client.close() == 0
+    until(lambda: not processes(machine))
 
 
 @pytest.mark.parametrize("value", ["soon", "0"])

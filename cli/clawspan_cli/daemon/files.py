@@ -45,6 +45,10 @@ def socket_path(service: str) -> Path:
     return folder / f"{service}.sock"
 
 
+def direct_path() -> Path:
+    return socket_path("direct")
+
+
 def log_path() -> Path:
     return _run_path() / "daemon.log"
 

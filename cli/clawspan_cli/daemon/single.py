@@ -44,7 +44,8 @@ def serve(ready: Callable[[], None]) -> None:
                 return
 
     names = [name for name in GRPC_SERVICES if not configured_endpoint(name)]
-    uvloop.run(host(names, [f"unix:{files.socket_path(name)}" for name in names], until_idle))
+    addresses = [f"unix:{files.socket_path(name)}" for name in names]
+    uvloop.run(host(names, addresses, until_idle, direct=files.direct_path()))
 
 
 def trim_log() -> None:

@@ -9,22 +9,22 @@ import select
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing
 
-import grpc
 from google.protobuf.message import Message
 
 from clawspan.v1.session_pb2 import AttachRequest, AttachResponse, Open
-from clawspan_cli.daemon import control
+from clawspan_cli.daemon import control, files
+from clawspan_cli.direct import client as direct
 from clawspan_cli.invocation import warn
-from clawspan_common.errors import ClawspanError, Unavailable
+from clawspan_cli.stdio import pipes
+from clawspan_common.errors import Unavailable
 from clawspan_common.mcp.lines import LineSplitter
-from clawspan_common.rpc.channel import bearer, blocking_channel
-from clawspan_common.rpc.endpoints import MAX_FRAME_BYTES, Endpoint, configured_endpoint
+from clawspan_common.mcp.parcels import Inbound, Outbound
+from clawspan_common.memory import reuse_freed_memory
+from clawspan_common.rpc.endpoints import MAX_FRAME_BYTES, configured_endpoint
 
-ATTACH = "/clawspan.v1.SessionService/Attach"
-#: As much as a pipe holds. A larger buffer would be mapped and unmapped for each small frame.
-READ_BYTES = 64 << 10
 FIRST_RETRY, LAST_RETRY = 0.02, 2.0
 #: A break shorter than this is not mentioned.
 QUIET_SECONDS = 1.0
@@ -55,9 +55,7 @@ class Pump:
         delay, tell_at = FIRST_RETRY, time.monotonic() + QUIET_SECONDS
         while True:
             try:
-                self._attach(
-                    configured_endpoint(self._service) or control.ensure_running(self._service)
-                )
+                self._attach()
                 return
             except Unavailable as error:
                 if self._attached:
@@ -70,27 +68,19 @@ class Pump:
             time.sleep(delay)
             delay = min(delay * 2, LAST_RETRY)
 
-    def _attach(self, endpoint: Endpoint) -> None:
+    def _attach(self) -> None:
         self._attached = False
-        with blocking_channel(endpoint) as channel:
-            attach: grpc.StreamStreamMultiCallable[AttachRequest, AttachResponse]
-            attach = channel.stream_stream(
-                ATTACH, AttachRequest.SerializeToString, AttachResponse.FromString
-            )
-            try:
-                for response in attach(
-                    self._requests(self._stream), metadata=bearer(endpoint.token)
-                ):
-                    self._deliver(response)
-            except grpc.RpcError as failure:
-                raise _explain(failure, endpoint) from None
-            finally:
-                self._stream += 1
-                os.write(self._wake_write, b".")
+        try:
+            with closing(_open(self._service, self._requests(self._stream))) as batches:
+                for response, frames in batches:
+                    self._deliver(response, frames)
+        finally:
+            self._stream += 1
+            os.write(self._wake_write, b".")
 
-    def _deliver(self, response: AttachResponse) -> None:
+    def _deliver(self, response: AttachResponse, frames: bytes) -> None:
         self._attached = True
-        if frames := response.frames:
+        if frames:
             self._write(frames)
         for number in response.settled:
             self._unsettled.pop(number, None)
@@ -106,16 +96,11 @@ class Pump:
 
     def _write(self, data: bytes) -> None:
         with self._writing:
-            view = memoryview(data)
-            while view:
-                try:
-                    view = view[os.write(1, view) :]
-                except BlockingIOError:  # Some clients hand us a non-blocking pipe.
-                    select.select([], [1], [])
+            pipes.write(data)
 
-    def _requests(self, stream: int) -> Iterator[AttachRequest]:
-        """Runs on gRPC's sending thread, which thus reads stdin itself and saves a hand-over."""
-        yield AttachRequest(open=self._opening)
+    def _requests(self, stream: int) -> Iterator[Inbound]:
+        """Runs on the sending thread, which thus reads stdin itself and saves a hand-over."""
+        yield Inbound(AttachRequest(open=self._opening), [])
         with self._reading:
             backlog = list(self._unsettled.items())
         for frame in backlog:
@@ -124,19 +109,20 @@ class Pump:
             if request := self._next_request(stream):
                 yield request
 
-    def _next_request(self, stream: int) -> AttachRequest | None:
+    def _next_request(self, stream: int) -> Inbound | None:
         with self._reading:  # The thread of a broken stream may not have left yet.
             if stream != self._stream:
                 return None
             ready = select.select([0, self._wake_read], [], [])[0]
             if self._wake_read in ready:
                 os.read(self._wake_read, 4096)
-                return AttachRequest(delivered=self._delivered) if self._delivered else None
+                receipt = Inbound(AttachRequest(delivered=self._delivered), [])
+                return receipt if self._delivered else None
             frames = self._read_frames()
         return self._hand_over(frames) if frames else None
 
     def _read_frames(self) -> list[tuple[int, bytes]]:
-        chunk = os.read(0, READ_BYTES)
+        chunk = pipes.read()
         self._input_ended = not chunk
         frames = []
         for line in self._lines.feed(chunk or b"\n"):
@@ -148,12 +134,12 @@ class Pump:
             frames.append((self._count, line))
         return frames
 
-    def _hand_over(self, frames: list[tuple[int, bytes]]) -> AttachRequest:
+    def _hand_over(self, frames: list[tuple[int, bytes]]) -> Inbound:
         request = AttachRequest()
-        for number, data in frames:
-            request.frames.add(number=number, data=data, repeated=number <= self._sent)
+        for number, _ in frames:
+            request.frames.add(number=number, repeated=number <= self._sent)
             self._sent = max(self._sent, number)
-        return request
+        return Inbound(request, [data for _, data in frames])
 
     def _client_has_gone(self) -> bool:
         """While no stream is open nothing reads stdin, so its end is looked for here."""
@@ -164,14 +150,19 @@ class Pump:
         return self._input_ended
 
 
-def _explain(failure: grpc.RpcError, endpoint: Endpoint) -> ClawspanError:
-    from clawspan_common.rpc.status import error_of
+def _open(service: str, requests: Iterator[Inbound]) -> Generator[Outbound, None, None]:
+    if not (endpoint := configured_endpoint(service)):
+        endpoint = control.ensure_running(service)
+        if link := direct.connect(files.direct_path()):  # A split daemon has only gRPC.
+            return direct.attach(link, requests)
+    from clawspan_cli.stdio import remote
 
-    return error_of(failure, endpoint)
+    return remote.attach(endpoint, requests)
 
 
 def pump(service: str, options: Message, *, verbose: bool = False) -> None:
     """Serve this process's stdio from `service`, then exit."""
     sys.stdout = sys.stderr  # Only frames may reach the real one.
+    reuse_freed_memory()
     Pump(service, options, verbose=verbose).run()
     os._exit(0)

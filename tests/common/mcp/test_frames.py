@@ -50,6 +50,14 @@ def test_a_bad_frame_gets_the_right_code(frame, code):
     assert failure.value.code == code
 
 
+@pytest.mark.parametrize("params", ["[1]", "null", '"a"', "1.5", "true", '{"_meta":7}'])
+def test_params_of_the_wrong_kind_are_refused_only_after_the_id_is_known(params):
+    message = jsonrpc.parse(f'{{"jsonrpc":"2.0","id":1,"method":"m","params":{params}}}'.encode())
+    with pytest.raises(jsonrpc.RpcError, match="Invalid params for m") as failure:
+        message.meta()
+    assert (message.id, failure.value.code) == (1, -32602)
+
+
 async def test_an_outlet_keeps_the_order_and_is_full_until_its_client_catches_up():
     outlet, frames = Outlet(), [bytes([letter]) * BATCH_BYTES for letter in b"abc"]
     for number, frame in enumerate(frames):
@@ -57,7 +65,7 @@ async def test_an_outlet_keeps_the_order_and_is_full_until_its_client_catches_up
         outlet.settle(number)
     assert outlet.full
     batches = [await outlet.take() for _ in frames]
-    assert [(b.frames, *b.settled) for b in batches] == [
+    assert [(b.frames, *b.response.settled) for b in batches] == [
         (f + b"\n", n) for n, f in enumerate(frames)
     ]
     assert not outlet.full

@@ -44,7 +44,7 @@ async def test_the_handshake_agrees_on_a_revision_that_a_new_stream_goes_on_with
         "protocolVersion"
     ] == agreed
     session.checkpoint()
-    resumed = plain((await session.outlet.take()).state)
+    resumed = plain((await session.outlet.take()).response.state)
     assert (await exchange(resumed, "tools/list"))["result"] == {"tools": [1]}
 
 

@@ -89,8 +89,8 @@ class Client:
 
     async def _read(self):
         while batch := await self.session.outlet.take():
-            self.notices += batch.notices
-            self.state = batch.state or self.state
+            self.notices += batch.response.notices
+            self.state = batch.response.state or self.state
             for message in map(json.loads, batch.frames.splitlines()):
                 if "method" in message:
                     self.heard.append(message)

@@ -5,6 +5,8 @@ import json
 
 import pytest
 
+from clawspan_common.mcp import jsonrpc
+from clawspan_registry.hub import calls
 from tests.support.upstream import entry, logged
 from tests.support.upstream_http import HttpUpstream
 from tests.support.waiting import eventually
@@ -39,6 +41,21 @@ async def test_a_broken_answer_fails_its_call_alone(client, log, text):
     assert "answer is broken" in await client.error("s__raw", text=text)
     assert await client.data("s__echo")
     assert len(logged(log, "start")) == 1
+
+
+@pytest.mark.parametrize(
+    ("said", "failed"),
+    [
+        ('{ "isError" :\ttrue }', True),
+        ('{"is\\u0045rror":true}', True),
+        ('{"isError":"true"}', False),
+        ('{"structuredContent":{"isError":true}}', False),
+        ("{}", False),
+    ],
+)
+def test_a_failure_is_recognised_however_it_is_spelled(said, failed):
+    frame = answer(f'"result":{said}').replace("ID", "1").encode()
+    assert calls.reports_error(jsonrpc.parse(frame).result) == failed
 
 
 async def test_a_server_that_logs_what_it_receives_is_not_taken_to_say_it(rig):

@@ -6,6 +6,7 @@ from collections import deque
 from clawspan.v1.session_pb2 import AttachResponse
 from clawspan_common.errors import ClawspanError
 from clawspan_common.mcp.jsonrpc import RequestId
+from clawspan_common.mcp.parcels import Outbound
 
 #: A batch is closed at this size, and producers wait while a closed one is unsent.
 BATCH_BYTES = 256 << 10
@@ -16,7 +17,7 @@ class Outlet:
 
     def __init__(self, *, verbose: bool = False) -> None:
         self._verbose = verbose
-        self._batches: deque[tuple[AttachResponse, int]] = deque()
+        self._batches: deque[Outbound] = deque()
         self._batch = AttachResponse()
         self._frames: list[bytes] = []
         self._size = 0
@@ -57,7 +58,7 @@ class Outlet:
     @property
     def backlog(self) -> int:
         """The bytes that wait for the client."""
-        return self._size + sum(size for _, size in self._batches)
+        return self._size + sum(len(batch.frames) for batch in self._batches)
 
     @property
     def full(self) -> bool:
@@ -73,7 +74,7 @@ class Outlet:
             self._ended, self._error = True, error
             self._filled.set()
 
-    async def take(self) -> AttachResponse | None:
+    async def take(self) -> Outbound | None:
         """The next batch, or None at the end."""
         if not self._batches:
             if not self._ended:
@@ -86,10 +87,8 @@ class Outlet:
             self._close_batch()
         if len(self._batches) == 1:
             self._roomy.set()
-        return self._batches.popleft()[0]
+        return self._batches.popleft()
 
     def _close_batch(self) -> None:
-        if self._frames:
-            self._batch.frames = b"\n".join([*self._frames, b""])
-        self._batches.append((self._batch, self._size))
+        self._batches.append(Outbound(self._batch, b"\n".join([*self._frames, b""])))
         self._batch, self._frames, self._size = AttachResponse(), [], 0

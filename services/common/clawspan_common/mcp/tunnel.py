@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import aclosing
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from clawspan.v1.session_pb2 import AttachRequest, AttachResponse, JoinRequest, 
 from clawspan_common.errors import ClawspanError, InvalidArgument, Unavailable
 from clawspan_common.mcp.held import HeldSessions
 from clawspan_common.mcp.outlet import Outlet
+from clawspan_common.mcp.parcels import Inbound, Outbound
 from clawspan_common.mcp.session import Link, Session
 from clawspan_common.rpc.access import Caller, Scope, requires
 
@@ -61,16 +62,26 @@ class Tunnel:
     async def Attach(
         self, requests: AsyncIterator[AttachRequest], caller: Caller
     ) -> AsyncIterator[AttachResponse]:
-        requests = aiter(requests)
-        first = await anext(requests, AttachRequest())
-        outlet = Outlet(verbose=first.open.verbose)
-        session = await self.open(Link(first.open, caller, outlet))
+        parcels = (Inbound(each, [frame.data for frame in each.frames]) async for each in requests)
+        async with aclosing(self.carry(parcels, caller)) as batches:
+            async for response, frames in batches:
+                response.frames, frames = frames, b""
+                yield response
+
+    async def carry(
+        self, parcels: AsyncIterator[Inbound], caller: Caller
+    ) -> AsyncGenerator[Outbound, None]:
+        """`Attach`, on any transport."""
+        first = await anext(parcels, Inbound(AttachRequest(), []))
+        outlet = Outlet(verbose=first.request.open.verbose)
+        session = await self.open(Link(first.request.open, caller, outlet))
         self.sessions.add(session)
         session.checkpoint()  # So that there is a first response, which says that we are open.
-        reader = asyncio.create_task(_read(session, first, requests))
+        reader = asyncio.create_task(_read(session, first, parcels))
         try:
             while batch := await outlet.take():
                 yield batch
+                del batch  # It may be large, and the next one far off.
         finally:
             reader.cancel()
             self.sessions.discard(session)
@@ -85,18 +96,17 @@ class Tunnel:
                 yield response
 
 
-async def _read(
-    session: Session, request: AttachRequest | None, requests: AsyncIterator[AttachRequest]
-) -> None:
+async def _read(session: Session, parcel: Inbound | None, parcels: AsyncIterator[Inbound]) -> None:
     try:
-        while request is not None:
+        while parcel:
+            request = parcel.request
             if request.delivered:
                 session.delivered(request.delivered)
-            for frame in request.frames:
+            for frame, data in zip(request.frames, parcel.data, strict=True):
                 if session.outlet.full:
                     await session.outlet.room()
-                await session.receive(frame.data, frame.number, repeated=frame.repeated)
-            request = await anext(requests, None)
+                await session.receive(data, frame.number, repeated=frame.repeated)
+            parcel = await anext(parcels, None)
         await session.finish(FINISH_GRACE)
         session.outlet.end()
     except ClawspanError as error:

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import aclosing, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import aclosing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from types import ModuleType
@@ -80,6 +80,16 @@ class Server:
         await self.grpc.stop(grace)
         cutting.cancel()
 
+    @contextmanager
+    def occupied(self) -> Iterator[None]:
+        """Around each call, however it arrives."""
+        self._calls += 1
+        try:
+            yield
+        finally:
+            self._calls -= 1
+            self._last_call_ended = time.monotonic()
+
     def idle_seconds(self) -> float:
         return 0.0 if self._calls else time.monotonic() - self._last_call_ended
 
@@ -129,10 +139,10 @@ class Server:
                 return await call.unless_cut(partial(respond, request, caller, context))
 
         async def handle(request: object, context: CallContext) -> Any:
-            self._calls += 1
             began, status = time.monotonic(), "CANCELLED"
             try:
-                response = await admit(request, context)
+                with self.occupied():
+                    response = await admit(request, context)
                 status = "OK"
                 return response
             except grpc.aio.BaseError:  # The caller has gone.
@@ -140,15 +150,13 @@ class Server:
             except Exception as failure:
                 from clawspan_common.rpc.status import abort
 
-                error = _presentable(failure, rpc.name)
+                error = presentable(failure, rpc.name)
                 status = error.status
                 await abort(context, error)
             finally:
-                self._calls -= 1
-                self._last_call_ended = time.monotonic()
                 CALLS.add(rpc.name, status)
                 if not rpc.server_streaming:
-                    DURATION.observe(self._last_call_ended - began, rpc.name)
+                    DURATION.observe(time.monotonic() - began, rpc.name)
 
         return getattr(grpc, f"{call_kind(rpc)}_rpc_method_handler")(
             handle,
@@ -169,7 +177,7 @@ def _bearer_token(context: CallContext) -> str:
     return str(header).rpartition(" ")[2]
 
 
-def _presentable(error: Exception, rpc: str) -> ClawspanError:
+def presentable(error: Exception, rpc: str) -> ClawspanError:
     if isinstance(error, ClawspanError):
         return error
     log.error("%s failed", rpc, exc_info=error)

@@ -147,7 +147,9 @@ class Channel:
     def received(self, frame: bytes, about: int | None = None) -> None:
         if self._junk > MAX_JUNK:
             return None
-        if not frame.isascii():  # One stray byte would end a strict client's whole session.
+        try:
+            frame.decode()
+        except UnicodeDecodeError:  # One stray byte would end a strict client's whole session.
             frame = frame.decode(errors="replace").encode()
         try:
             message = jsonrpc.parse(frame)

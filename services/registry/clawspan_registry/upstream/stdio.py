@@ -63,7 +63,7 @@ class StdioTransport(Transport, asyncio.SubprocessProtocol):
             problem = f"The server has stopped reading its stdin.{self.last_words()}"
             self._receiver.lost(Unavailable(problem, reason="BROKEN"))
         elif not self._stdin.is_closing():
-            self._stdin.write(frame + b"\n")
+            self._stdin.writelines((frame, b"\n"))
 
     def processor_time(self) -> float:
         import psutil

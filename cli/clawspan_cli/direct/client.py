@@ -1,0 +1,62 @@
+"""The pump's side."""
+
+import socket
+import threading
+from collections.abc import Generator, Iterator
+from contextlib import suppress
+from io import BufferedReader, BufferedWriter
+from pathlib import Path
+
+from clawspan.v1.session_pb2 import AttachResponse
+from clawspan_cli.direct.wire import END, HEADER, SEND_BUFFER, end_record, error_in, record
+from clawspan_common.errors import Unavailable
+from clawspan_common.mcp.parcels import Inbound, Outbound
+
+
+def connect(path: Path) -> socket.socket | None:
+    """None if nothing listens there."""
+    link = socket.socket(socket.AF_UNIX)
+    if link.connect_ex(str(path)):
+        link.close()
+        return None
+    link.setsockopt(*SEND_BUFFER)
+    return link
+
+
+def attach(link: socket.socket, parcels: Iterator[Inbound]) -> Generator[Outbound, None, None]:
+    """As with gRPC, another thread takes the `parcels`."""
+    with link, link.makefile("rb") as reader:
+        sending = (link, link.makefile("wb"), parcels)
+        threading.Thread(target=_send, args=sending, daemon=True).start()
+        try:
+            while True:
+                first, second = HEADER.unpack(_read(reader, HEADER.size))
+                if first == END:
+                    break
+                response = AttachResponse.FromString(_read(reader, first))
+                yield Outbound(response, _read(reader, second))
+            if second:
+                raise error_in(_read(reader, second))
+        finally:
+            with suppress(OSError):  # Frees that thread if it is in the middle of a write.
+                link.shutdown(socket.SHUT_RDWR)
+
+
+def _send(link: socket.socket, writer: BufferedWriter, parcels: Iterator[Inbound]) -> None:
+    """`writer` keeps the descriptor open, so that it cannot become the next stream's."""
+    with suppress(OSError), writer:  # The reading side reports a break.
+        try:
+            for request, data in parcels:
+                writer.writelines(record(request, b"\n".join(data)))
+                writer.flush()
+            writer.writelines(end_record())
+        except Exception:
+            link.shutdown(socket.SHUT_WR)
+            raise
+
+
+def _read(reader: BufferedReader, size: int) -> bytes:
+    with suppress(ConnectionError):
+        if len(data := reader.read(size)) == size:
+            return data
+    raise Unavailable("The daemon has gone. `clawspan logs` may say why.")
