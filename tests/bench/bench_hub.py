@@ -6,41 +6,47 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import defaultdict
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
+import msgspec
+
+from clawspan_common.memory import reuse_freed_memory
 from tests.bench.rows import Row, median_ms
 from tests.support.machine import CLAWSPAN, Machine
 from tests.support.peers import peer
 
-ROUNDS = 3
-START, CALL = "Start to tool list", "One call (p50)"
-LARGE, BURST = "One call of 1 MB each way", "320 calls, 32 at once"
+ROUNDS = 15
+OURS, OVER_GRPC = "clawspan", "clawspan over gRPC"
+MCPORTER, FASTMCP, NONE = "mcporter serve", "FastMCP proxy", "no proxy"
+LARGE = "x" * 1_000_000
+PLAIN = SimpleNamespace(encode=lambda message: json.dumps(message).encode(), decode=json.loads)
 
 
-def echo(tools=1):
+def echo(tools=1, quick=False):
     program = str(Path(__file__).with_name("echo_server.py"))
-    return {"command": sys.executable, "args": ["-SI", program, str(tools)]}
+    arguments = ["-I", program, str(tools), "quick"] if quick else ["-SI", program, str(tools)]
+    return {"command": sys.executable, "args": arguments}
 
 
 class Client:
     """Reads on the calling thread, so that it adds no hand-over of its own."""
 
-    def __init__(self, process):
-        self._process, self._sent = process, 0
+    def __init__(self, process, codec):
+        self._process, self._codec, self._sent = process, codec, 0
 
     def send(self, method, params):
         self._sent += 1
         self.write({"id": self._sent, "method": method, "params": params})
 
     def write(self, message):
-        self._process.stdin.write(json.dumps({"jsonrpc": "2.0"} | message).encode() + b"\n")
+        self._process.stdin.write(self._codec.encode({"jsonrpc": "2.0"} | message) + b"\n")
         self._process.stdin.flush()
 
     def result(self):
-        while "method" in (message := json.loads(line := self._process.stdout.readline())):
+        while "method" in (message := self._codec.decode(line := self._process.stdout.readline())):
             pass
         self.last_bytes = len(line)
         return message["result"]
@@ -60,13 +66,13 @@ class Client:
 
 
 @contextmanager
-def session(machine, command):
+def session(machine, command, codec=PLAIN):
     """A client that has listed the tools."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     began = time.perf_counter()
     with subprocess.Popen(command, 1 << 20, env=machine.env, cwd=machine.root, **pipes) as process:
         try:
-            client, me = Client(process), {"name": "bench", "version": "1"}
+            client, me = Client(process, codec), {"name": "bench", "version": "1"}
             client.request(
                 "initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=me
             )
@@ -86,45 +92,73 @@ def start_ms(machine, command, repeats):
     return statistics.median(times)
 
 
-def figures(machine, command, effort):
-    yield START, start_ms(machine, command, max(1, effort // 2))
-    with session(machine, command) as client:
-        client.echo("warm", 10 * effort)
-        yield CALL, median_ms(partial(client.echo, "hello"), 30 * effort)
-        yield LARGE, median_ms(partial(client.echo, "x" * 1_000_000), effort)
-        yield BURST, median_ms(partial(client.echo, "hello", 320, 32), max(1, effort // 2))
+@contextmanager
+def contenders(machine, server):
+    """The command of each, before `server`."""
+    parallel = server | {"supportsParallelToolCalls": True}
+    machine.write_config({"mcp": {"servers": {"echo": parallel}}})
+    porter, fast = machine.root / "mcporter.json", machine.root / "mcp.json"
+    kept = {"echo": server | {"lifecycle": "keep-alive"}}
+    porter.write_text(json.dumps({"imports": [], "mcpServers": kept}))
+    fast.write_text(json.dumps({"mcpServers": {"echo": server}}))
+    machine.env["FASTMCP_CHECK_FOR_UPDATES"] = "off"
+    mcporter = [peer("mcporter"), "--config", str(porter)]
+    registry = f"CLAWSPAN_REGISTRY=unix:{machine.state}/run/registry.sock"
+    try:
+        yield {
+            OURS: [CLAWSPAN, "hub"],
+            MCPORTER: [*mcporter, "serve"],
+            FASTMCP: [peer("fastmcp"), "run", str(fast), "--no-banner"],
+            NONE: [server["command"], *server["args"]],
+            OVER_GRPC: ["env", registry, CLAWSPAN, "hub"],
+        }
+    finally:
+        subprocess.run([*mcporter, "daemon", "stop"], env=machine.env, capture_output=True)
+
+
+@contextmanager
+def warm_clients(machine, commands, codec):
+    with ExitStack() as stack:
+        clients = {n: stack.enter_context(session(machine, c, codec)) for n, c in commands.items()}
+        for client in clients.values():
+            client.echo("warm", 100)
+        yield clients
+
+
+def compared(work, subjects, take):
+    """All get the same work, in turns, so that none gains from warming up or a quiet moment."""
+    turns = [[take(subject) for subject in subjects.values()] for _ in range(ROUNDS)]
+    ours, *others = map(statistics.median, zip(*turns, strict=True))
+    for name, theirs in zip(list(subjects)[1:], others, strict=True):
+        yield Row(work, ours, "ms", theirs, name, 2 if name in (MCPORTER, FASTMCP) else None)
+
+
+def echoing(repeats, *arguments):
+    return lambda client: median_ms(partial(client.echo, *arguments), repeats)
 
 
 def side_by_side(machine):
-    machine.write_config(
-        {"mcp": {"servers": {"echo": echo() | {"supportsParallelToolCalls": True}}}}
-    )
-    porter, fast = machine.root / "mcporter.json", machine.root / "mcp.json"
-    kept = {"echo": echo() | {"lifecycle": "keep-alive"}}
-    porter.write_text(json.dumps({"imports": [], "mcpServers": kept}))
-    fast.write_text(json.dumps({"mcpServers": {"echo": echo()}}))
-    machine.env["FASTMCP_CHECK_FOR_UPDATES"] = "off"
-    mcporter = [peer("mcporter"), "--config", str(porter)]
-    contenders = {
-        "clawspan": ([CLAWSPAN, "hub"], 10),
-        "mcporter serve": ([*mcporter, "serve"], 10),
-        "FastMCP proxy": ([peer("fastmcp"), "run", str(fast), "--no-banner"], 2),
-        "no proxy": ([echo()["command"], *echo()["args"]], 10),
-    }
-    taken = defaultdict(list)
-    try:
-        first = [start_ms(machine, contenders[n][0], 1) for n in ("clawspan", "mcporter serve")]
-        for _ in range(ROUNDS):
-            for name, (command, effort) in contenders.items():
-                for work, figure in figures(machine, command, effort):
-                    taken[work, name].append(figure)
-    finally:
-        subprocess.run([*mcporter, "daemon", "stop"], env=machine.env, capture_output=True)
-    yield Row("The first start, with the daemon's", first[0], "ms", first[1], "mcporter serve")
-    for work in (START, CALL, LARGE, BURST):
-        ours, *others = (statistics.median(taken[work, name]) for name in contenders)
-        for name, theirs in zip(list(contenders)[1:], others, strict=True):
-            yield Row(work, ours, "ms", theirs, name, None if name == "no proxy" else 2)
+    reuse_freed_memory()  # Or the client's own time depends on whose turn came before.
+    with contenders(machine, echo()) as commands:
+        first = [start_ms(machine, commands[name], 1) for name in (OURS, MCPORTER)]
+        yield Row("The first start, with the daemon's", first[0], "ms", first[1], MCPORTER)
+        yield from compared("Start to tool list", commands, partial(start_ms, machine, repeats=1))
+        with warm_clients(machine, commands, PLAIN) as clients:
+            yield from compared("One call (p50)", clients, echoing(100, "hello"))
+            yield from compared("320 calls, 32 at once", clients, echoing(1, "hello", 320, 32))
+            yield from compared("1 MB each way, `json` at both ends", clients, echoing(7, LARGE))
+    with (
+        contenders(machine, echo(quick=True)) as commands,
+        warm_clients(machine, commands, msgspec.json) as clients,
+    ):
+        yield from compared("1 MB each way, msgspec at both ends", clients, echoing(7, LARGE))
+        yield from compared("The same, of source code and prose", clients, echoing(7, mixed_text()))
+
+
+def mixed_text():
+    """With quotes, line breaks and letters beyond ASCII, as a tool that reads files gives."""
+    page = Path(json.decoder.__file__).read_text() + "Grüße aus 東京.\n"
+    return page * (len(LARGE) // len(page))
 
 
 def large_catalog(machine):

@@ -1,7 +1,21 @@
-"""The least MCP server, so that a proxy's own cost shows. Its argument is its number of tools."""
+"""The least MCP server, so that a proxy's own cost shows.
 
+Its first argument is its number of tools. With `quick` after it, it starts more slowly, but spends
+less on a large message.
+"""
+
+import io
 import json
 import sys
+
+if "quick" in sys.argv:
+    from msgspec.json import decode, encode
+
+    from clawspan_common.memory import reuse_freed_memory
+
+    reuse_freed_memory()
+else:
+    decode, encode = json.loads, lambda message: json.dumps(message).encode()
 
 SCHEMA = {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
 ABOUT = "Returns the text that it is given, unchanged. Use it to check that a server answers."
@@ -18,8 +32,8 @@ FIXED = {
     "ping": {},
 }
 
-for line in sys.stdin.buffer:
-    message = json.loads(line)
+for line in io.BufferedReader(io.FileIO(0), 1 << 20):
+    message = decode(line)
     if "id" not in message:
         continue
     if message["method"] == "tools/call":
@@ -28,5 +42,5 @@ for line in sys.stdin.buffer:
         body = {"result": FIXED[message["method"]]}
     else:
         body = {"error": {"code": -32601, "message": "no such method"}}
-    sys.stdout.write(json.dumps({"jsonrpc": "2.0", "id": message["id"], **body}) + "\n")
+    sys.stdout.buffer.write(encode({"jsonrpc": "2.0", "id": message["id"], **body}) + b"\n")
     sys.stdout.flush()
