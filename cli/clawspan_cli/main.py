@@ -15,6 +15,7 @@ STDIO_COMMANDS = ("serve", "hub")
 def main() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+    _fill_closed_streams()
     try:
         _run()
     except KeyboardInterrupt:
@@ -27,6 +28,13 @@ def main() -> None:
         what = f"Cannot use {error.filename}: " if error.filename else ""
         invocation.warn(f"{what}{error.strerror}. Mend that, and try again.")
         os._exit(1)  # Stdout may be what failed, and `sys.exit` would flush it again.
+
+
+def _fill_closed_streams() -> None:
+    """Or the next file that we open would get such a stream's number, and its output."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115
 
 
 def _run() -> None:

@@ -57,6 +57,29 @@ def test_output_that_nobody_takes_ends_without_a_traceback(machine, command):
         assert (process.returncode, said.count("\n")) == (1, lines), said
 
 
+@pytest.mark.parametrize(
+    ("line", "code"),
+    [
+        ("list >&-", 0),
+        ("hub <&-", 0),
+        ("hub <&- >&- 2>&-", 0),
+        ("secret set a <&-", 1),
+        ("show absent 2>&-", 1),
+    ],
+)
+def test_a_closed_stream_counts_as_an_empty_one(machine, line, code):
+    done = subprocess.run(
+        f"exec clawspan {line}", shell=True, env=machine.env, capture_output=True, text=True
+    )
+    assert (done.returncode, done.stdout) == (code, "")
+    assert "Traceback" not in done.stderr
+
+
+def test_a_state_folder_under_an_unknown_user_is_refused(machine):
+    done = machine.run("up", env={"CLAWSPAN_STATE_DIR": "~no-such-user/state"}, check=False)
+    assert done.returncode == 1 and "unknown user" in done.stderr
+
+
 @pytest.mark.parametrize("command", ["add", "configure"])
 def test_help_spells_out_every_flag_on_a_narrow_terminal(machine, command):
     assert "…" not in machine.run(command, "--help", env={"COLUMNS": "80"}).stdout

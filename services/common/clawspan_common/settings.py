@@ -50,7 +50,10 @@ def read_secret_file(path: str | Path, named_by: str) -> str:
 def state_dir() -> Path:
     """Where one machine's state lives. `private_dir` creates it."""
     if chosen := setting("STATE_DIR"):
-        return Path(chosen).expanduser().absolute()
+        folder = with_home(chosen)
+        if chosen.startswith("~") and not folder.is_absolute():
+            raise InvalidArgument(f"{PREFIX}STATE_DIR names an unknown user. Give a full path.")
+        return folder.absolute()
     from platformdirs import user_state_path
 
     return user_state_path("clawspan")
