@@ -208,6 +208,18 @@ async def test_offline_access_is_asked_for_if_only_the_server_lists_it(docs, pro
     assert provider.holder(await docs.token())[1] == READ
 
 
+@pytest.mark.parametrize(("tail", "kept"), [("?api_key=hush", ""), ("?team=a", "?team=a")])
+async def test_a_key_in_the_server_s_url_stays_out_of_the_login_address(
+    replicas, provider, tail, kept
+):
+    provider.overrides["/mcp"] = reply(401, www_authenticate="Bearer")
+    for path in (RESOURCE_METADATA, f"{RESOURCE_METADATA}/mcp"):
+        provider.overrides[path] = reply(404)
+    docs = await replicas.login(provider, url=provider.mcp_url + tail)
+    address = await docs.start()
+    assert query(address)["resource"] == provider.mcp_url + kept and "hush" not in address
+
+
 async def test_google_is_asked_for_a_refresh_token_in_its_own_way(docs, provider, monkeypatch):
     assert "access_type" not in query(await docs.start())
     monkeypatch.setattr(steps, "GOOGLE", provider.url)

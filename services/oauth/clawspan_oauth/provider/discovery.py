@@ -7,11 +7,22 @@ from dataclasses import replace
 import httpx2
 from mcp.client.oauth import Challenge, Discovery, OAuthError, OAuthSteps, StepContext
 
+from clawspan_common.redaction import redact_url
 from clawspan_oauth.provider import deadlines
 from clawspan_oauth.provider.transport import Route, same_origin
 
 
 async def discover(ctx: StepContext, route: Route) -> Discovery:
+    found = await _discover(ctx, route)
+    # Where a server names no resource, the SDK takes its url. That goes into the login address.
+    address, mark, query = (found.resource or "").partition("?")
+    has_secret = redact_url(mark + query) != mark + query
+    if has_secret and same_origin(ctx.server_url, found.authorization_server.issuer):
+        return found.model_copy(update={"resource": address})
+    return found
+
+
+async def _discover(ctx: StepContext, route: Route) -> Discovery:
     try:
         return await OAuthSteps().discover(ctx)
     except OAuthError as error:
