@@ -70,6 +70,12 @@ async def test_a_mask_is_never_saved_nor_its_secret_sent_elsewhere(on_file, chan
     assert await on_file.servers() == {"a": HTTP}
 
 
+async def test_stars_that_hide_nothing_are_saved(on_file):
+    entry = {"command": "x", "env": {"MATCH": "user:***"}}
+    await on_file.set("a", **entry)
+    assert await on_file.servers() == {"a": entry}
+
+
 async def test_the_whole_section_is_saved_by_its_revision(registry):
     await registry.set("a", **HTTP)
     read = await registry.call("GetConfig", path="mcp")

@@ -112,5 +112,5 @@ def _is_mask(value: Any, key: str) -> bool:
     if not isinstance(value, str) or not (MASK in value or OPENCLAW_MASK in value):
         return False
     trial = value.replace(MASK, "ghp_" + "A1" * 10 if value == MASK else "x")
-    is_login = value.endswith(f":{MASK}")  # It was masked for the `-u` before it.
+    is_login = key == "args" and value.endswith(f":{MASK}")  # Masked for a `-u` before it.
     return OPENCLAW_MASK in value or is_login or masked({key: trial})[key] == value
