@@ -175,6 +175,21 @@ def test_with_channels_the_next_reply_after_a_view_offers_to_open_it(machine):
         assert client.data("conversations_list")
 
 
+def test_with_channels_pushes_on_after_a_restart_though_the_handshake_came_in_one_piece(machine):
+    with SimulatedGateway(echo=False) as gateway:
+        flags = ("--with-channels", "--url", gateway.url, "--token", gateway.token)
+        client = StdioClient(machine.spawn("hub", *flags))
+        client.write(
+            b'{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":""}}\n'
+            b'{"jsonrpc":"2.0","method":"notifications/initialized"}\n'
+        )
+        client.response(0)
+        client.data("events_poll")
+        daemon(machine).kill()
+        gateway.write("after", session_key=CHAT)
+        client.wait(lambda: client.received("notifications/claude/channel"))
+
+
 def test_with_channels_outlasts_a_bridge_elsewhere_and_lends_a_token_no_rights(machine, redis_env):
     def start(service, **options):
         return machine.serve(

@@ -96,6 +96,8 @@ class Hub(Session):
         if self._channels:
             said = await self._channels.request("initialize", request.message.params)
             self._bridge = decoded(said, Introduction, "the handshake")
+            if self.state.initialized:  # It overtook the handshake, so the bridge ignored it.
+                self._channels.notify("notifications/initialized", {})
         toolbox = await self._current()
         servers = [] if self._options.search else list(toolbox.servers.values())
         catalogs = await asyncio.gather(*(server.runtime.known() for server in servers))
