@@ -1,5 +1,6 @@
 import json
 import random
+import tracemalloc
 
 import pytest
 
@@ -50,12 +51,22 @@ def test_a_bad_frame_gets_the_right_code(frame, code):
     assert failure.value.code == code
 
 
-@pytest.mark.parametrize("params", ["[1]", "null", '"a"', "1.5", "true", '{"_meta":7}'])
+@pytest.mark.parametrize("params", [b"[1]", b"null", b"1e999", b'{"\xff":1}', b'{"_meta":7}'])
 def test_params_of_the_wrong_kind_are_refused_only_after_the_id_is_known(params):
-    message = jsonrpc.parse(f'{{"jsonrpc":"2.0","id":1,"method":"m","params":{params}}}'.encode())
+    message = jsonrpc.parse(b'{"jsonrpc":"2.0","id":1,"method":"m","params":%b}' % params)
     with pytest.raises(jsonrpc.RpcError, match="Invalid params for m") as failure:
         message.meta()
     assert (message.id, failure.value.code) == (1, -32602)
+
+
+def test_a_list_in_place_of_an_object_takes_no_memory():
+    frame = b'{"jsonrpc":"2.0","id":1,"result":[%b0]}' % (b"0," * 500_000)
+    tracemalloc.start()
+    try:
+        jsonrpc.parse(frame)
+        assert tracemalloc.get_traced_memory()[1] < len(frame)
+    finally:
+        tracemalloc.stop()
 
 
 async def test_an_outlet_keeps_the_order_and_is_full_until_its_client_catches_up():

@@ -36,8 +36,6 @@ class Failure(msgspec.Struct, omit_defaults=True):
     data: Any = None
 
 
-#: MCP allows only an object. The rest is let in so that its refusal can name the request.
-_Body = Fields | list[Raw] | str | int | float | bool | None
 _Meta: Any = Json | None
 
 
@@ -47,8 +45,9 @@ class Message(msgspec.Struct):
     jsonrpc: Literal["2.0"]
     id: RequestId | UnsetType | None = UNSET
     method: str = ""
-    params: _Body = {}
-    result: _Body | UnsetType = UNSET
+    #: MCP allows only objects. Anything else stays raw, so that its refusal can name the request.
+    params: Fields | Raw | None = {}
+    result: Fields | Raw | UnsetType | None = UNSET
     error: Failure | None = None
     #: The web service adds a stateless call's `Mcp-Param-*` headers.
     headers: dict[str, str] | None = msgspec.field(name="clawspan/headers", default=None)
@@ -75,7 +74,24 @@ class Cancelled(msgspec.Struct, rename="camel"):
     request_id: RequestId
 
 
-_decode = msgspec.json.Decoder(Message).decode
+class _Usual(Message):
+    params: Fields | None = {}
+    result: Fields | UnsetType | None = UNSET
+
+
+class _Odd(Message):
+    params: Raw = Raw(b"{}")
+    result: Raw | UnsetType = UNSET
+
+
+_decode_usual, _decode_odd = msgspec.json.Decoder(_Usual).decode, msgspec.json.Decoder(_Odd).decode
+
+
+def _decode(frame: bytes) -> Message:
+    try:
+        return _decode_usual(frame)
+    except ValueError:
+        return _decode_odd(frame)
 
 
 def one_line(document: bytes) -> bytes:
