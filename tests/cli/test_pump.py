@@ -5,9 +5,11 @@ import random
 import socket
 import subprocess
 import threading
+from unittest.mock import Mock
 
 import pytest
 
+from clawspan_cli.stdio import pipes
 from clawspan_common.rpc.endpoints import MAX_FRAME_BYTES
 from tests.registry.hub.rig import alive
 from tests.support.mcp_client import StdioClient
@@ -92,6 +94,11 @@ def test_a_client_that_does_not_read_delays_no_other_and_loses_nothing(machine, 
     assert hub(machine).data("s__echo")
     assert {json.loads(stalled.stdout.readline())["id"] for _ in range(count)} == set(range(count))
     assert stalled.wait(GUARD) == 0
+
+
+def test_a_non_blocking_stdin_with_nothing_in_it_has_not_ended(monkeypatch):
+    monkeypatch.setattr(pipes, "os", Mock(read=Mock(side_effect=BlockingIOError)))
+    assert pipes.read() is None
 
 
 def test_a_reset_of_stdin_ends_the_pump(machine, transport):

@@ -8,19 +8,33 @@ from io import BufferedReader, BufferedWriter
 from pathlib import Path
 
 from clawspan.v1.session_pb2 import AttachResponse
-from clawspan_cli.direct.wire import END, HEADER, SEND_BUFFER, end_record, error_in, record
+from clawspan_cli.direct.wire import (
+    END,
+    GREETING,
+    HEADER,
+    SEND_BUFFER,
+    end_record,
+    error_in,
+    record,
+)
 from clawspan_common.errors import Unavailable
 from clawspan_common.mcp.parcels import Inbound, Outbound
 
+GREETING_SECONDS = 5.0
+
 
 def connect(path: Path) -> socket.socket | None:
-    """None if nothing listens there."""
+    """None if no daemon answers there."""
     link = socket.socket(socket.AF_UNIX)
-    if link.connect_ex(str(path)):
-        link.close()
-        return None
-    link.setsockopt(*SEND_BUFFER)
-    return link
+    with suppress(OSError):
+        link.setsockopt(*SEND_BUFFER)
+        link.settimeout(GREETING_SECONDS)
+        link.connect(str(path))
+        if link.recv(1) == GREETING:
+            link.settimeout(None)
+            return link
+    link.close()
+    return None
 
 
 def attach(link: socket.socket, parcels: Iterator[Inbound]) -> Generator[Outbound, None, None]:

@@ -1,11 +1,15 @@
 """One pump's socket, as the daemon sees it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from typing import cast
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Self, cast
+
+from google.protobuf.message import DecodeError
 
 from clawspan.v1.session_pb2 import AttachRequest
-from clawspan_cli.direct.wire import END, HEADER, SEND_BUFFER, Record
+from clawspan_cli.direct.wire import END, GREETING, HEADER, SEND_BUFFER, Record
+from clawspan_common.errors import InvalidArgument
 from clawspan_common.mcp.parcels import Inbound
 from clawspan_common.rpc.endpoints import MAX_MESSAGE_BYTES
 
@@ -22,9 +26,21 @@ class Connection(asyncio.BufferedProtocol):
         self._writable = asyncio.Event()
         self._writable.set()
 
-    async def parcels(self) -> AsyncIterator[Inbound]:
-        while parcel := await self._next():
-            yield parcel
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Inbound:
+        first, body = await self._inbox.get()
+        if self._inbox.empty():
+            self._transport.resume_reading()
+        if first == END:
+            raise StopAsyncIteration
+        try:
+            request = AttachRequest.FromString(bytes(body[:first]))
+        except DecodeError:
+            raise InvalidArgument("This socket is only for `serve` and `hub`.") from None
+        count = len(request.frames)
+        return Inbound(request, bytes(body[first:]).split(b"\n", count - 1) if count else [])
 
     async def write(self, record: Record) -> None:
         """Returns when the system has taken all of it, so that closing loses nothing."""
@@ -34,8 +50,10 @@ class Connection(asyncio.BufferedProtocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        self._transport.get_extra_info("socket").setsockopt(*SEND_BUFFER)
+        with suppress(OSError):  # The pump may have gone already.
+            self._transport.get_extra_info("socket").setsockopt(*SEND_BUFFER)
         self._transport.set_write_buffer_limits(0)
+        self._transport.write(GREETING)
         self._task = self._serve(self)
         self._task.add_done_callback(lambda _: self._transport.abort())
 
@@ -66,14 +84,3 @@ class Connection(asyncio.BufferedProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._task.cancel()
-
-    async def _next(self) -> Inbound | None:
-        """None at the end of the client's input."""
-        first, body = await self._inbox.get()
-        if self._inbox.empty():
-            self._transport.resume_reading()
-        if first == END:
-            return None
-        request = AttachRequest.FromString(bytes(body[:first]))
-        count = len(request.frames)
-        return Inbound(request, bytes(body[first:]).split(b"\n", count - 1) if count else [])

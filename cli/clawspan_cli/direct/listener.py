@@ -41,9 +41,10 @@ class Listener:
         with self._server.occupied():
             error = None
             try:
-                async with aclosing(self._tunnel.carry(connection.parcels(), LOCAL)) as batches:
+                async with aclosing(self._tunnel.carry(connection, LOCAL)) as batches:
                     async for batch in batches:
                         await connection.write(record(*batch))
+                        del batch  # It may be large, and the next one far off.
             except Exception as failure:
                 error = presentable(failure, "Attach")
             await connection.write(end_record(error))

@@ -8,6 +8,8 @@ from google.protobuf.message import Message
 
 from clawspan_common.errors import BY_STATUS, ClawspanError
 
+#: The daemon's first byte. Change it with the format: a pump that gets another uses gRPC.
+GREETING = b"1"
 #: The sizes of the record's two parts: a message, and its frames as lines.
 HEADER = Struct("!iI")
 #: In place of a message's size. The second part is then the error, if there is one.

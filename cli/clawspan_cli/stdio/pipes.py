@@ -10,10 +10,12 @@ from functools import cache
 USUAL_PIPE_BYTES, WIDE_PIPE_BYTES = 64 << 10, 256 << 10
 
 
-def read() -> bytes:
-    """Empty at the end of the input."""
+def read() -> bytes | None:
+    """Empty at the end of the input, and None if there is nothing yet."""
     try:
         chunk = os.read(0, WIDE_PIPE_BYTES)
+    except BlockingIOError:
+        return None
     except OSError:  # As when a socket is reset, or a terminal has hung up.
         return b""
     if len(chunk) >= USUAL_PIPE_BYTES:

@@ -122,7 +122,8 @@ class Pump:
         return self._hand_over(frames) if frames else None
 
     def _read_frames(self) -> list[tuple[int, bytes]]:
-        chunk = pipes.read()
+        if (chunk := pipes.read()) is None:
+            return []
         self._input_ended = not chunk
         frames = []
         for line in self._lines.feed(chunk or b"\n"):

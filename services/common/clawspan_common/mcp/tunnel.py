@@ -96,17 +96,21 @@ class Tunnel:
                 yield response
 
 
-async def _read(session: Session, parcel: Inbound | None, parcels: AsyncIterator[Inbound]) -> None:
+async def _take(session: Session, parcel: Inbound) -> None:
+    if parcel.request.delivered:
+        session.delivered(parcel.request.delivered)
+    for frame, data in zip(parcel.request.frames, parcel.data, strict=True):
+        if session.outlet.full:
+            await session.outlet.room()
+        await session.receive(data, frame.number, repeated=frame.repeated)
+
+
+async def _read(session: Session, first: Inbound, parcels: AsyncIterator[Inbound]) -> None:
     try:
-        while parcel:
-            request = parcel.request
-            if request.delivered:
-                session.delivered(request.delivered)
-            for frame, data in zip(request.frames, parcel.data, strict=True):
-                if session.outlet.full:
-                    await session.outlet.room()
-                await session.receive(data, frame.number, repeated=frame.repeated)
-            parcel = await anext(parcels, None)
+        await _take(session, first)
+        async for parcel in parcels:
+            await _take(session, parcel)
+            del parcel
         await session.finish(FINISH_GRACE)
         session.outlet.end()
     except ClawspanError as error:
