@@ -1,6 +1,9 @@
 """The hub beside `mcporter serve`, FastMCP's proxy and no proxy, each before one echo server."""
 
 import json
+import os
+import random
+import socket
 import statistics
 import subprocess
 import sys
@@ -66,11 +69,18 @@ class Client:
 
 
 @contextmanager
-def session(machine, command, codec=PLAIN):
+def session(machine, command, codec=PLAIN, channel=os.pipe):
     """A client that has listed the tools."""
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    (their_in, our_out), (our_in, their_out) = channel(), channel()
+    streams = {"stdin": their_in, "stdout": their_out, "stderr": subprocess.DEVNULL}
     began = time.perf_counter()
-    with subprocess.Popen(command, 1 << 20, env=machine.env, cwd=machine.root, **pipes) as process:
+    with (
+        subprocess.Popen(command, env=machine.env, cwd=machine.root, **streams) as process,
+        os.fdopen(our_out, "wb", 1 << 20) as process.stdin,
+        os.fdopen(our_in, "rb", 1 << 20) as process.stdout,
+    ):
+        os.close(their_in)
+        os.close(their_out)
         try:
             client, me = Client(process, codec), {"name": "bench", "version": "1"}
             client.request(
@@ -82,6 +92,11 @@ def session(machine, command, codec=PLAIN):
             yield client
         finally:
             process.terminate()
+
+
+def sockets():
+    """What Node gives a child in place of a pipe."""
+    return [end.detach() for end in socket.socketpair()]
 
 
 def start_ms(machine, command, repeats):
@@ -117,9 +132,11 @@ def contenders(machine, server):
 
 
 @contextmanager
-def warm_clients(machine, commands, codec):
+def warm_clients(machine, commands, *options):
     with ExitStack() as stack:
-        clients = {n: stack.enter_context(session(machine, c, codec)) for n, c in commands.items()}
+        clients = {
+            n: stack.enter_context(session(machine, c, *options)) for n, c in commands.items()
+        }
         for client in clients.values():
             client.echo("warm", 100)
         yield clients
@@ -127,8 +144,11 @@ def warm_clients(machine, commands, codec):
 
 def compared(work, subjects, take):
     """All get the same work, in turns, so that none gains from warming up or a quiet moment."""
-    turns = [[take(subject) for subject in subjects.values()] for _ in range(ROUNDS)]
-    ours, *others = map(statistics.median, zip(*turns, strict=True))
+    taken, order = {name: [] for name in subjects}, random.Random(1)
+    for _ in range(ROUNDS):
+        for name in order.sample(list(subjects), len(subjects)):
+            taken[name].append(take(subjects[name]))
+    ours, *others = map(statistics.median, taken.values())
     for name, theirs in zip(list(subjects)[1:], others, strict=True):
         yield Row(work, ours, "ms", theirs, name, 2 if name in (MCPORTER, FASTMCP) else None)
 
@@ -147,12 +167,12 @@ def side_by_side(machine):
             yield from compared("One call (p50)", clients, echoing(100, "hello"))
             yield from compared("320 calls, 32 at once", clients, echoing(1, "hello", 320, 32))
             yield from compared("1 MB each way, `json` at both ends", clients, echoing(7, LARGE))
-    with (
-        contenders(machine, echo(quick=True)) as commands,
-        warm_clients(machine, commands, msgspec.json) as clients,
-    ):
-        yield from compared("1 MB each way, msgspec at both ends", clients, echoing(7, LARGE))
-        yield from compared("The same, of source code and prose", clients, echoing(7, mixed_text()))
+    with contenders(machine, echo(quick=True)) as commands:
+        with warm_clients(machine, commands, msgspec.json) as clients:
+            yield from compared("1 MB each way, msgspec at both ends", clients, echoing(7, LARGE))
+        with warm_clients(machine, commands, msgspec.json, sockets) as clients:
+            work = "1 MB of mixed text, msgspec, stdio on sockets"
+            yield from compared(work, clients, echoing(7, mixed_text()))
 
 
 def mixed_text():
