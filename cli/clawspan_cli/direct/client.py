@@ -44,13 +44,13 @@ def attach(link: socket.socket, parcels: Iterator[Inbound]) -> Generator[Outboun
         threading.Thread(target=_send, args=sending, daemon=True).start()
         try:
             while True:
-                first, second = HEADER.unpack(_read(reader, HEADER.size))
-                if first == END:
+                message_size, rest_size = HEADER.unpack(_read(reader, HEADER.size))
+                if message_size == END:
                     break
-                response = AttachResponse.FromString(_read(reader, first))
-                yield Outbound(response, _read(reader, second))
-            if second:
-                raise error_in(_read(reader, second))
+                response = AttachResponse.FromString(_read(reader, message_size))
+                yield Outbound(response, _read(reader, rest_size))
+            if rest_size:
+                raise error_in(_read(reader, rest_size))
         finally:
             with suppress(OSError):  # Frees that thread if it is in the middle of a write.
                 link.shutdown(socket.SHUT_RDWR)

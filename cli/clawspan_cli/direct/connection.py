@@ -30,17 +30,17 @@ class Connection(asyncio.BufferedProtocol):
         return self
 
     async def __anext__(self) -> Inbound:
-        first, body = await self._inbox.get()
+        message_size, body = await self._inbox.get()
         if self._inbox.empty():
             self._transport.resume_reading()
-        if first == END:
+        if message_size == END:
             raise StopAsyncIteration
         try:
-            request = AttachRequest.FromString(bytes(body[:first]))
+            request = AttachRequest.FromString(bytes(body[:message_size]))
         except DecodeError:
             raise InvalidArgument("This socket is only for `serve` and `hub`.") from None
         count = len(request.frames)
-        return Inbound(request, bytes(body[first:]).split(b"\n", count - 1) if count else [])
+        return Inbound(request, bytes(body[message_size:]).split(b"\n", count - 1) if count else [])
 
     async def write(self, record: Record) -> None:
         """Returns when the system has taken all of it, so that closing loses nothing."""
@@ -64,8 +64,8 @@ class Connection(asyncio.BufferedProtocol):
         self._unfilled = self._unfilled[nbytes:]
         if self._unfilled:
             return
-        first, second = HEADER.unpack(self._header)
-        size = max(first, 0) + second
+        message_size, rest_size = HEADER.unpack(self._header)
+        size = max(message_size, 0) + rest_size
         if size > MAX_MESSAGE_BYTES:
             self._transport.abort()
         elif size and self._body is None:
@@ -73,7 +73,7 @@ class Connection(asyncio.BufferedProtocol):
         else:
             if not self._inbox.empty():  # A session that is behind costs bounded memory.
                 self._transport.pause_reading()
-            self._inbox.put_nowait((first, self._body or memoryview(b"")))
+            self._inbox.put_nowait((message_size, self._body or memoryview(b"")))
             self._body, self._unfilled = None, self._header
 
     def pause_writing(self) -> None:
