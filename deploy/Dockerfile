@@ -1,6 +1,6 @@
 # From the root of the repository:
-#   docker build -f deploy/Dockerfile -t clawspan:0.1.0 .
-#   docker build -f deploy/Dockerfile -t clawspan:0.1.0-tools --target tools .
+#   docker build -f deploy/Dockerfile -t clawspan:0.2.0 .
+#   docker build -f deploy/Dockerfile -t clawspan:0.2.0-tools --target tools .
 FROM python:3.11-slim-bookworm AS build
 WORKDIR /src
 COPY . .
