@@ -127,7 +127,7 @@ async def _read_pages(connection: Connection, listing: Listing) -> list[Raw]:
     while True:
         page = await connection.request(listing.method, {"cursor": cursors[-1]} if cursors else {})
         found += decoded(page.get(listing.items, b"[]"), _Page, listing.method) or []
-        size += sum(map(len, page.values()))
+        size += sum(len(key) + len(value) for key, value in page.items())
         if len(found) > MAX_ITEMS or size > MAX_LISTING_BYTES or len(cursors) >= MAX_PAGES:
             raise LimitExceeded(
                 f"Its {listing.method} has over {MAX_ITEMS} items, {MAX_PAGES} pages or "
