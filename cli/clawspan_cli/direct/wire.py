@@ -6,7 +6,7 @@ from struct import Struct
 
 from google.protobuf.message import Message
 
-from clawspan_common.errors import BY_STATUS, ClawspanError
+from clawspan_common.errors import ClawspanError, rebuilt
 
 #: The daemon's first byte. Change it with the format: a pump that gets another uses gRPC.
 GREETING = b"1"
@@ -32,7 +32,4 @@ def end_record(error: ClawspanError | None = None) -> Record:
 
 
 def error_in(end: bytes) -> ClawspanError:
-    status, message, reason, details = json.loads(end)
-    error = BY_STATUS.get(status, ClawspanError)(message, reason=reason)
-    error.details.update(details)
-    return error
+    return rebuilt(*json.loads(end))

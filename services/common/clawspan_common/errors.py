@@ -4,6 +4,7 @@ A message names the cause and the next step, and never holds a secret. `rpc.stat
 errors across gRPC, so a caller catches the same class in-process and remotely.
 """
 
+from collections.abc import Mapping
 from typing import ClassVar
 
 
@@ -80,3 +81,10 @@ class DataLoss(ClawspanError):
 BY_STATUS: dict[str, type[ClawspanError]] = {
     kind.status: kind for kind in ClawspanError.__subclasses__()
 }
+
+
+def rebuilt(status: str, message: str, reason: str, details: Mapping[str, str]) -> ClawspanError:
+    """An error that another process raised."""
+    error = BY_STATUS.get(status, ClawspanError)(message, reason=reason)
+    error.details.update(details)
+    return error

@@ -52,6 +52,10 @@ class Message(msgspec.Struct):
     #: The web service adds a stateless call's `Mcp-Param-*` headers.
     headers: dict[str, str] | None = msgspec.field(name="clawspan/headers", default=None)
 
+    def require_content(self) -> None:
+        if not (self.method or self.error) and self.result is UNSET:
+            raise RpcError(INVALID_REQUEST, "A message needs a method, result or error.")
+
     def fields(self) -> Fields:
         """The params."""
         return self.params if isinstance(self.params, dict) else self.params_as(Fields)

@@ -196,8 +196,7 @@ class Session:
             await asyncio.wait(running, timeout=grace)
 
     def _take_response(self, message: Message) -> None:
-        if message.result is UNSET and not message.error:
-            raise RpcError(jsonrpc.INVALID_REQUEST, "A message needs a method, result or error.")
+        message.require_content()
         reply = self._asked.get(message.id) if isinstance(message.id, str) else None
         if reply and not reply.done():
             reply.set_result(message)

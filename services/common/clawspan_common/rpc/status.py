@@ -7,7 +7,7 @@ import grpc
 from google.rpc import error_details_pb2, status_pb2
 from grpc_status import rpc_status
 
-from clawspan_common.errors import BY_STATUS, ClawspanError, DeadlineExceeded, Unavailable
+from clawspan_common.errors import BY_STATUS, ClawspanError, DeadlineExceeded, Unavailable, rebuilt
 from clawspan_common.rpc.endpoints import Endpoint
 
 DOMAIN = "clawspan"
@@ -45,13 +45,11 @@ async def abort(context: grpc.aio.ServicerContext[Any, Any], error: ClawspanErro
 
 def error_of(failure: Any, endpoint: Endpoint) -> ClawspanError:
     """The error behind a failed call, blocking or asyncio."""
-    kind = BY_STATUS.get(failure.code().name, ClawspanError)
     status = rpc_status.from_call(failure) if failure.trailing_metadata() else None
     info = error_details_pb2.ErrorInfo()
     if status and any(detail.Unpack(info) for detail in status.details) and info.domain == DOMAIN:
-        error = kind(status.message, reason=info.reason)
-        error.details.update(info.metadata)
-        return error
+        return rebuilt(failure.code().name, status.message, info.reason, info.metadata)
+    kind = BY_STATUS.get(failure.code().name, ClawspanError)
     where = f"The {endpoint.service} service at {endpoint.address}"
     if kind is DeadlineExceeded:
         return kind(f"{where} did not answer in time. Try again.")

@@ -38,7 +38,8 @@ class SessionClient(Client):
     async def serve(self, request: Request, work: Work) -> Json:
         """Run `work` with the request's params, of which only `_meta` is decoded."""
         params: Json = dict(request.message.fields())
-        meta = request.message.meta() if params.pop("_meta", None) else {}
+        params.pop("_meta", None)
+        meta = request.message.meta()
         if passed := {key: value for key, value in meta.items() if key not in _ENVELOPE}:
             params["_meta"] = passed
         call = _Call(self, request.id, meta)

@@ -71,8 +71,7 @@ class _Call:
             return refusal
         body = await read_body(self._scope, receive, MAX_FRAME_BYTES)
         message = jsonrpc.parse(body)
-        if not (message.method or message.error) and message.result is UNSET:
-            raise RpcError(jsonrpc.INVALID_REQUEST, "A message needs a method, result or error.")
+        message.require_content()
         if message.method and message.id is not UNSET:
             if message.id is None:
                 raise RpcError(jsonrpc.INVALID_REQUEST, "A request's id cannot be null.")
