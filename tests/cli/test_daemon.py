@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from tests.support.machine import Machine
-from tests.support.mcp_client import StdioClient
+from tests.support.mcp_client import hub
 from tests.support.peers import program
 from tests.support.waiting import until
 
@@ -70,8 +70,7 @@ def test_an_idle_daemon_exits(machine):
 
 
 def test_a_daemon_is_not_idle_while_a_silent_client_is_attached(machine, tmp_path):
-    client = StdioClient(machine.spawn("hub", env={"CLAWSPAN_IDLE_SECONDS": "1"}))
-    client.initialize()
+    client = hub(machine, env={"CLAWSPAN_IDLE_SECONDS": "1"})
     before = machine.run("logs").stdout
     with Machine(tmp_path / "other") as unused:  # Its exit shows that the limit has passed.
         unused.run("up", env={"CLAWSPAN_IDLE_SECONDS": "2"})

@@ -15,7 +15,7 @@ from clawspan_cli.direct import client, wire
 from clawspan_cli.direct.connection import Connection
 from clawspan_common.errors import BY_STATUS, ClawspanError
 from clawspan_common.mcp.parcels import Inbound
-from tests.support.mcp_client import StdioClient
+from tests.support.mcp_client import hub
 from tests.support.waiting import GUARD
 
 
@@ -89,8 +89,7 @@ def test_an_error_keeps_its_class_and_all_it_says(kind):
 
 @pytest.mark.parametrize("junk", [b"GET / HTTP/1.1\r\n\r\n", wire.HEADER.pack(1, 0) + b"\xff"])
 def test_junk_ends_its_own_connection_alone(machine, junk):
-    other = StdioClient(machine.spawn("hub"))
-    other.initialize()
+    other = hub(machine)
     with socket.socket(socket.AF_UNIX) as stranger:
         stranger.settimeout(GUARD)
         stranger.connect(str(machine.state / "run" / "direct.sock"))

@@ -12,7 +12,7 @@ import pytest
 from clawspan_cli.stdio import pipes
 from clawspan_common.rpc.endpoints import MAX_FRAME_BYTES
 from tests.registry.hub.rig import alive
-from tests.support.mcp_client import StdioClient
+from tests.support.mcp_client import StdioClient, hub
 from tests.support.upstream import entry, logged
 from tests.support.waiting import GUARD, until
 
@@ -27,12 +27,6 @@ def transport(request, machine):
         machine.run("up")
         machine.env["CLAWSPAN_REGISTRY"] = f"unix:{machine.state}/run/registry.sock"
     return request.param
-
-
-def hub(machine, **options):
-    client = StdioClient(machine.spawn("hub", **options))
-    client.initialize()
-    return client
 
 
 def test_piped_frames_are_all_answered_before_a_clean_exit(machine, transport):
@@ -64,6 +58,7 @@ def test_a_frame_over_the_limit_is_refused_and_one_at_the_limit_is_not(machine, 
     assert "64 MiB" in client.response(None)["error"]["message"]
     client.write(b"{" + (PING % 7)[1:].encode().rjust(MAX_FRAME_BYTES - 1) + b"\n")
     assert client.response(7)["result"] == {}
+    assert client.initialize()
     assert client.close() == 0
 
 
@@ -73,7 +68,7 @@ def test_a_refusal_keeps_its_text_however_much_input_is_waiting(machine, transpo
     assert '"t"' in done.stderr and "Retrying" not in done.stderr
 
 
-def test_a_killed_client_cancels_its_call_and_ends_its_server(machine, transport):
+def test_a_killed_client_ends_its_server_even_during_a_call(machine, transport):
     client = hub(machine)
     pid = client.data("s__about")["pid"]
     client.start("tools/call", {"name": "s__wait"})

@@ -97,3 +97,10 @@ class StdioClient:
     def close(self, timeout=GUARD):
         self.process.stdin.close()
         return self.process.wait(timeout)
+
+
+def hub(machine, *flags, **options):
+    """A client of `clawspan hub`, past the handshake."""
+    client = StdioClient(machine.spawn("hub", *flags, **options))
+    client.introduction = client.initialize()
+    return client

@@ -11,17 +11,11 @@ import pytest
 from clawspan_cli.simulated.driver import SimulatedGateway
 from tests.registry.hub.rig import alive
 from tests.support.machine import CLAWSPAN, ROOT_TOKEN
-from tests.support.mcp_client import StdioClient
+from tests.support.mcp_client import StdioClient, hub
 from tests.support.upstream import entry, logged
 from tests.support.waiting import until
 
 CHAT = "agent:main:telegram:direct:1001"
-
-
-def hub(machine, *flags, **options):
-    client = StdioClient(machine.spawn("hub", *flags, **options))
-    client.introduction = client.initialize()
-    return client
 
 
 def save(machine, mcp=None, **servers):
