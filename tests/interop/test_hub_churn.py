@@ -10,8 +10,8 @@ from tests.support.upstream_http import HttpUpstream
 from tests.support.waiting import until
 
 WARM_UP, SESSIONS, AT_ONCE = 40, 500, 4
-#: That is 8 KB a session, which leaves room for the allocator and the store's page cache.
-MAX_GROWTH = 4 << 20
+#: That is 4 KB a session, which leaves room for the allocator and the store's page cache.
+MAX_GROWTH = 2 << 20
 
 
 def test_500_sessions_some_of_them_killed_leave_no_child_socket_or_memory(machine):

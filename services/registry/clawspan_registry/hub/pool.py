@@ -22,8 +22,8 @@ log = logging.getLogger(__name__)
 
 #: How often edits, `reload` and idle servers are looked for.
 TICK_SECONDS = 0.5
-#: An ended session leaves cycles that hold its catalogs, which Python collects only much later.
-COLLECT_SECONDS = 5.0
+#: The most of this process's time that goes to collecting what ended sessions leave.
+COLLECT_SHARE = 0.01
 #: A child takes three, and the usual limit of 256 or 1,024 would be met long before ours.
 OPEN_FILES = 8 * MAX_CONNECTIONS
 CONNECTIONS = Gauge("hub_connections", "Servers that the hub is connected to.")
@@ -44,7 +44,7 @@ class Pool:
         self._closing: set[asyncio.Task[None]] = set()
         self._watchers: set[Callable[[float], Awaitable[None]]] = set()
         self._ticker: asyncio.Task[None] | None = None
-        self._collect_at = 0.0
+        self._has_garbage, self._next_collection = False, 0.0
         CONNECTIONS.follow(self._connections.__len__)
         _allow_open_files(OPEN_FILES)
 
@@ -73,7 +73,7 @@ class Pool:
 
     def unwatch(self, watcher: Callable[[float], Awaitable[None]]) -> None:
         self._watchers.discard(watcher)
-        self._collect_at = self._collect_at or time.monotonic() + COLLECT_SECONDS
+        self._has_garbage = True
 
     async def check_reload(self) -> None:
         with suppress(ClawspanError):  # Servers that run are of use without the store too.
@@ -91,10 +91,14 @@ class Pool:
             self._runtimes.discard(runtime)
             task = asyncio.create_task(runtime.close())
             self._closing.add(task)
-            task.add_done_callback(self._closing.discard)
+            task.add_done_callback(self._closed)
+
+    def _closed(self, task: asyncio.Task[None]) -> None:
+        self._closing.discard(task)
+        self._has_garbage = True
 
     async def _tick(self) -> None:
-        while self._watchers or self._retired or self._collect_at:
+        while self._watchers or self._retired or self._closing or self._has_garbage:
             await asyncio.sleep(TICK_SECONDS)
             await self.check_reload()
             now = time.monotonic()
@@ -104,10 +108,16 @@ class Pool:
                     log.error("cannot keep a hub session current", exc_info=outcome)
             for runtime in list(self._retired):
                 self._close_if_done(runtime)
-            if 0 < self._collect_at <= now:
-                self._collect_at = 0.0
-                gc.collect()
+            if self._has_garbage and now >= self._next_collection:
+                self._collect(now)
         self._ticker = None
+
+    def _collect(self, now: float) -> None:
+        """Sessions and runtimes leave cycles. Left to pile up, they grow the heap for good."""
+        began = time.thread_time()
+        gc.collect()
+        self._has_garbage = False
+        self._next_collection = now + (time.thread_time() - began) / COLLECT_SHARE
 
 
 def _allow_open_files(wanted: int) -> None:
