@@ -7,6 +7,7 @@ import subprocess
 import threading
 from unittest.mock import Mock
 
+import psutil
 import pytest
 
 from clawspan_cli.stdio import pipes
@@ -60,6 +61,15 @@ def test_a_frame_over_the_limit_is_refused_and_one_at_the_limit_is_not(machine, 
     assert client.response(7)["result"] == {}
     assert client.initialize()
     assert client.close() == 0
+
+
+def test_an_idle_pump_does_not_keep_its_last_large_call(machine):
+    machine.write_config({"mcp": {"servers": {"s": entry()}}})
+    client, text = hub(machine), "x" * (24 << 20)
+    pump = psutil.Process(client.process.pid)
+    before = pump.memory_info().rss
+    assert client.data("s__echo", text=text)["arguments"]["text"] == text
+    until(lambda: pump.memory_info().rss - before < len(text) / 2)
 
 
 def test_a_refusal_keeps_its_text_however_much_input_is_waiting(machine, transport):

@@ -63,6 +63,7 @@ def _send(link: socket.socket, writer: BufferedWriter, parcels: Iterator[Inbound
             for request, data in parcels:
                 writer.writelines(record(request, b"\n".join(data)))
                 writer.flush()
+                del data  # It may be large, and the next far off.
             writer.writelines(end_record())
         except Exception:
             link.shutdown(socket.SHUT_WR)

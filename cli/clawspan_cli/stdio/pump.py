@@ -9,6 +9,7 @@ import select
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import closing
 
@@ -74,6 +75,7 @@ class Pump:
             with closing(_open(self._service, self._requests(self._stream))) as batches:
                 for response, frames in batches:
                     self._deliver(response, frames)
+                    del frames  # They may be large, and the next ones far off.
         finally:
             self._stream += 1
             os.write(self._wake_write, b".")
@@ -102,12 +104,13 @@ class Pump:
         """Runs on the sending thread, which thus reads stdin itself and saves a hand-over."""
         yield Inbound(AttachRequest(open=self._opening), [])
         with self._reading:
-            backlog = list(self._unsettled.items())
-        for frame in backlog:
-            yield self._hand_over([frame])
+            backlog = deque(self._unsettled.items())
+        while backlog:
+            yield self._hand_over([backlog.popleft()])
         while stream == self._stream and not self._input_ended:
             if request := self._next_request(stream):
                 yield request
+                del request
 
     def _next_request(self, stream: int) -> Inbound | None:
         with self._reading:  # The thread of a broken stream may not have left yet.
