@@ -92,7 +92,8 @@ class View:
             return Finder(selection.address, selection.origin, *files)
         return Finder(selection.address, Origin()) if self._ad_hoc else None
 
-    async def open(self) -> Self:
+    async def open(self, *, resumed: bool = False) -> Self:
+        """A `resumed` client is told to try again while its config cannot be used."""
         named = self.bridge.named
         wanted = [name for name in self._names if name != DEFAULT or not self._finder]
         if not self._ad_hoc:  # Another replica may have changed them a moment ago.
@@ -107,7 +108,10 @@ class View:
             if name not in named.current:
                 raise unknown_gateway(name)
         if self._finder:
-            self._own = await asyncio.to_thread(self._finder.find)
+            try:
+                self._own = await asyncio.to_thread(self._finder.find)
+            except ClawspanError as error:
+                raise Unavailable(error.message) if resumed else error from None
             self._refinding = asyncio.create_task(self._refind(self._finder))
         named.watchers.add(self._select)
         self._select()

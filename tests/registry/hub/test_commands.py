@@ -184,6 +184,24 @@ def test_with_channels_pushes_on_after_a_restart_though_the_handshake_came_in_on
         client.wait(lambda: client.received("notifications/claude/channel"))
 
 
+@pytest.mark.parametrize("command", [["serve"], ["hub", "--with-channels"]])
+def test_a_session_waits_out_a_config_that_is_half_edited_at_a_restart(machine, command):
+    with SimulatedGateway(echo=False) as gateway:
+        config = {"gateway": {"port": gateway.port, "auth": {"token": gateway.token}}}
+        machine.write_config(config)
+        client = StdioClient(machine.spawn(*command, stderr=subprocess.PIPE))
+        client.initialize()
+        client.data("events_poll")
+        machine.config_path.write_text("{gateway:")
+        daemon(machine).kill()
+        gateway.write("meanwhile", session_key=CHAT)
+        told = next(line for line in client.process.stderr if b"openclaw.json" in line)
+        assert b"Retrying" in told
+        machine.write_config(config)
+        (pushed,) = client.wait(lambda: client.received("notifications/claude/channel"))
+        assert pushed["content"] == "meanwhile"
+
+
 def test_with_channels_outlasts_a_bridge_elsewhere_and_lends_a_token_no_rights(machine, redis_env):
     def start(service, **options):
         return machine.serve(

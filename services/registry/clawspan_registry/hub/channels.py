@@ -46,6 +46,7 @@ class Channels:
         self._outgoing = asyncio.Queue[AttachRequest]()
         self._attached = asyncio.Event()
         self._error: ClawspanError | None = None
+        self._why_away = "The bridge is not reachable. Check that it runs."
         self._tools: dict[str, Raw] | None = None
         self._task = asyncio.create_task(self._run())
 
@@ -55,7 +56,7 @@ class Channels:
             async with asyncio.timeout(AWAY_SECONDS):
                 await self._attached.wait()
         except TimeoutError:
-            raise Unavailable("The bridge is not reachable. Check that it runs.") from None
+            raise Unavailable(self._why_away) from None
         if self._error:
             raise self._error
 
@@ -104,8 +105,8 @@ class Channels:
                         delay = FIRST_RETRY
                         self._take(response)
                         await self._session.outlet.room()
-            except Unavailable:
-                pass
+            except Unavailable as error:
+                self._why_away = error.message
             except ClawspanError as error:
                 return self._fail(error)
             self._attached.clear()
