@@ -24,6 +24,7 @@ from tests.support.peers import peer
 ROUNDS = 15
 OURS, OVER_GRPC = "clawspan", "clawspan over gRPC"
 MCPORTER, FASTMCP, NONE = "mcporter serve", "FastMCP proxy", "no proxy"
+BARE, BARE_RELAY = "a bare relay", [sys.executable, str(Path(__file__).with_name("bare_relay.py"))]
 LARGE = "x" * 1_000_000
 PLAIN = SimpleNamespace(encode=lambda message: json.dumps(message).encode(), decode=json.loads)
 
@@ -166,7 +167,9 @@ def side_by_side(machine):
         with warm_clients(machine, commands, PLAIN) as clients:
             yield from compared("One call (p50)", clients, echoing(100, "hello"))
             yield from compared("320 calls, 32 at once", clients, echoing(1, "hello", 320, 32))
-            yield from compared("1 MB each way, `json` at both ends", clients, echoing(7, LARGE))
+            with warm_clients(machine, {BARE: [*BARE_RELAY, *commands[NONE]]}) as floor:
+                work = "1 MB each way, `json` at both ends"
+                yield from compared(work, clients | floor, echoing(7, LARGE))
     with contenders(machine, echo(quick=True)) as commands:
         with warm_clients(machine, commands, msgspec.json) as clients:
             yield from compared("1 MB each way, msgspec at both ends", clients, echoing(7, LARGE))
