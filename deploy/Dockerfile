@@ -1,6 +1,6 @@
 # From the root of the repository:
-#   docker build -f deploy/Dockerfile -t clawspan:0.2.0 .
-#   docker build -f deploy/Dockerfile -t clawspan:0.2.0-tools --target tools .
+#   docker build -f deploy/Dockerfile -t clawspan:0.2.1 .
+#   docker build -f deploy/Dockerfile -t clawspan:0.2.1-tools --target tools .
 FROM python:3.11-slim-bookworm AS build
 WORKDIR /src
 COPY . .

@@ -3,7 +3,7 @@
 name: clawspan
 
 x-service: &service
-  image: clawspan:0.2.0
+  image: clawspan:0.2.1
   pull_policy: never
   restart: unless-stopped
   read_only: true
@@ -27,7 +27,7 @@ x-settings: &settings
 services:
   # Makes the secrets once, and gives each container's volume just its own.
   init:
-    image: clawspan:0.2.0
+    image: clawspan:0.2.1
     build: {context: ../.., dockerfile: deploy/Dockerfile}
     pull_policy: build
     user: "0:0"

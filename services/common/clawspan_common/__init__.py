@@ -1,3 +1,3 @@
 """Plumbing that the services and the CLI share."""
 
-VERSION = "0.2.0"
+VERSION = "0.2.1"
