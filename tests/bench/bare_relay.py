@@ -1,7 +1,7 @@
 """The floor under a proxy that checks each frame before it passes it on.
 
 One process, before the server that its arguments name: no session, filter, audit or second hop.
-The sizes are the quickest that were found for a frame of 1 MB. It takes one call at a time.
+It takes one call at a time. For 1 MB, other sizes, sockets and `sendfile` gained 4% at most.
 """
 
 import fcntl
