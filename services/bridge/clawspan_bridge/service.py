@@ -29,7 +29,7 @@ class BridgeService(Service):
         return [SessionKind(BridgeSession, self._open_session)]
 
     async def _open_session(self, options: BridgeSession, link: Link) -> Session:
-        return await ChatSession(self._bridge, options, link).open(link.opening)
+        return await ChatSession(self._bridge, options, link).open(link)
 
     async def run(self) -> None:
         await self._bridge.run()

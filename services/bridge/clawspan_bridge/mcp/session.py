@@ -9,7 +9,6 @@ from typing import Any, Self
 import msgspec
 
 from clawspan.v1.bridge_session_pb2 import BridgeSession
-from clawspan.v1.session_pb2 import Open
 from clawspan_bridge.chat import sending
 from clawspan_bridge.chat.outgoing import Action
 from clawspan_bridge.core import Bridge
@@ -89,10 +88,10 @@ class ChatSession(Session):
         self._tasks: set[asyncio.Task[None]] = set()
         self._reported: dict[str, tuple[State, bool]] = {}
 
-    async def open(self, opening: Open) -> Self:
+    async def open(self, link: Link) -> Self:
         try:
-            await self._view.open(resumed=bool(opening.state))
-            await self._inbox.open(opening.cursor)
+            await self._view.open(resumed=link.resumed)
+            await self._inbox.open(link.opening.cursor)
         except BaseException:
             self._view.close()
             raise

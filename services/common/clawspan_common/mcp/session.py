@@ -39,6 +39,11 @@ class Link(NamedTuple):
     caller: Caller
     outlet: Outlet
 
+    @property
+    def resumed(self) -> bool:
+        """Whether an earlier stream carried this session."""
+        return bool(self.opening.state)
+
 
 class Request(NamedTuple):
     id: RequestId

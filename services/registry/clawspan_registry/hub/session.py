@@ -67,8 +67,7 @@ class Hub(Session):
     @classmethod
     async def open(cls, pool: Pool, views: Views, options: HubSession, link: Link) -> "Hub":
         link.caller.require(Scope.CALL)
-        resumed = bool(link.opening.state)
-        definitions = await checked_definitions(pool, options, link.caller, lenient=resumed)
+        definitions = await checked_definitions(pool, options, link.caller, lenient=link.resumed)
         hub = cls(link, options, pool, views, definitions)
         if options.HasField("channels"):
             # Claude Code takes channel messages only after a handshake.
